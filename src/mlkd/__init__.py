@@ -1,0 +1,1 @@
+"""Haze removal for photos and video."""

@@ -1,0 +1,3 @@
+from mlkd.cli.main import main
+
+main()

@@ -1,0 +1,23 @@
+"""The `mlkd` command. Command modules import their heavy parts inside the function, to start quickly."""
+
+import sys
+
+import typer
+
+from mlkd.core.errors import DehazeError
+
+app = typer.Typer(
+    help="Remove haze from photos and video.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except DehazeError as error:
+        print(f"mlkd: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""What every other layer shares: errors, the model card and atomic writes."""

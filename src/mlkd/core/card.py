@@ -1,0 +1,41 @@
+"""The record that travels inside every weights file."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mlkd.core.architecture import Architecture
+from mlkd.core.errors import DehazeError
+
+FORMAT_VERSION = 1
+CARD_KEY = "mlkd.card"  # in the metadata of safetensors and ONNX files
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCard:
+    name: str
+    architecture: Architecture
+    working_size: int | None = None  # the long side that the network sees; None is the photo's own size
+    description: str = ""
+    parameters: int = 0
+    data: str = ""
+    terms: str = ""
+    recipe: dict[str, Any] = field(default_factory=dict)
+    steps: int = 0
+    scores: dict[str, float] = field(default_factory=dict)  # PSNR in dB, by data set
+    format_version: int = FORMAT_VERSION
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str, source: object) -> "ModelCard":
+        """Parse a card; `source` names its file in errors."""
+        try:
+            fields = json.loads(text)
+            if fields["format_version"] > FORMAT_VERSION:
+                raise DehazeError(f"{source}: format {fields['format_version']} needs a newer mlkd")
+            shape = {key: tuple(v) if isinstance(v, list) else v for key, v in fields["architecture"].items()}
+            return cls(**{**fields, "architecture": Architecture(**shape)})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DehazeError(f"{source}: has no valid mlkd model card") from error

@@ -1,0 +1,19 @@
+"""The one exception that users are meant to see."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class DehazeError(Exception):
+    """A fault in the input or the set-up. The message is one line that names the cause."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import inside the block into advice on what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DehazeError(
+            f"{purpose} needs {error.name}: run pip install '.[{extra}]' in a checkout of mlkd"
+        ) from error

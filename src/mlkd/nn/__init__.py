@@ -1,0 +1,6 @@
+"""MLKD-Net in PyTorch: the one definition from which every other form is derived."""
+
+from mlkd.core.architecture import Architecture
+from mlkd.nn.network import MLKDNet, build_network
+
+__all__ = ["Architecture", "MLKDNet", "build_network"]
