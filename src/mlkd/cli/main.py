@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from mlkd.cli.train import train
 from mlkd.core.errors import DehazeError
 
 app = typer.Typer(
@@ -13,6 +14,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+for command in (train,):
+    app.command()(command)
+
+
+@app.callback()
+def _x() -> None: ...
 
 
 def main() -> None:

@@ -1,8 +1,57 @@
-"""Depth-wise convolution."""
+"""Depth-wise convolution whose large kernels stay on oneDNN's vectorised path on a CPU."""
 
-from torch import nn
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _padded(features: Tensor, weight: Tensor, dilation: int) -> Tensor:
+    return functional.pad(features, (weight.shape[-1] // 2 * dilation,) * 4)
+
+
+def _convolve(features: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
+    if dilation == 1:
+        return functional.conv2d(features, weight, bias, padding=weight.shape[-1] // 2, groups=len(weight))
+    # Asked to pad a dilated kernel itself, oneDNN drops to code that is twenty times slower.
+    return functional.conv2d(_padded(features, weight, dilation), weight, bias, dilation=dilation, groups=len(weight))
+
+
+class _ForwardOnlyConvolution(torch.autograd.Function):
+    """Computes both gradients as forward convolutions, since the backward kernels are slow above 3×3."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
+        context.save_for_backward(features, weight)
+        context.dilation = dilation
+        return _convolve(features, weight, bias, dilation)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        features, weight = context.saved_tensors
+        planes = _padded(features.contiguous(), weight, context.dilation).flatten(0, 1)
+        filters = gradient.contiguous().flatten(0, 1)[:, None]
+        per_image = functional.conv2d(planes[None], filters, stride=context.dilation, groups=len(planes))
+        return (
+            _convolve(gradient, weight.flip(2, 3), None, context.dilation),
+            per_image.reshape(-1, *weight.shape).sum(0),
+            filters.sum((1, 2, 3)).view(-1, len(weight)).sum(0),
+            None,
+        )
 
 
 class DepthwiseConv(nn.Conv2d):
     def __init__(self, channels: int, kernel: int, dilation: int = 1) -> None:
         super().__init__(channels, channels, kernel, padding=kernel // 2 * dilation, dilation=dilation, groups=channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        on_cpu_in_float = features.is_cpu and not torch.is_autocast_enabled("cpu")
+        if (
+            on_cpu_in_float
+            and self.kernel_size[0] > 3
+            and not torch.compiler.is_compiling()
+            and not torch.jit.is_tracing()
+        ):
+            return _ForwardOnlyConvolution.apply(features, self.weight, self.bias, self.dilation[0])
+        return super().forward(features)

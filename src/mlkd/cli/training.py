@@ -1,0 +1,70 @@
+"""What `mlkd train` and `mlkd ablate` share: their options and the progress display."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from mlkd.train.machine import Machine
+    from mlkd.train.recipe import Recipe
+    from mlkd.train.trainer import Pace, Status
+
+DataFolders = Annotated[list[Path] | None, typer.Option("--data", help="Training photos, in place of the recipe's.")]
+Settings = Annotated[list[str] | None, typer.Option("--set", help="Change a key of the recipe: data.batch=8.")]
+Steps = Annotated[int | None, typer.Option(help="A budget in steps, in place of the recipe's.")]
+Minutes = Annotated[float | None, typer.Option(help="A budget in minutes, in place of the recipe's.")]
+TrainingDevice = Annotated[str, typer.Option("--device", help="auto, cpu or cuda.")]
+Workers = Annotated[
+    int | None, typer.Option(min=0, help="Processes that read photos. [default: up to 8 with a GPU, else 0]")
+]
+
+LOG_SECONDS = 30
+
+
+def read_recipe(
+    path: Path, data: list[Path] | None, settings: list[str] | None, steps: int | None, minutes: float | None
+) -> "Recipe":
+    from mlkd.train.recipe import load_recipe, parse_setting
+
+    changes = [parse_setting(setting) for setting in settings or ()]
+    if data:
+        changes.append({"data": {"folders": [str(folder) for folder in data]}})
+    if budget := {unit: value for unit, value in (("steps", steps), ("minutes", minutes)) if value is not None}:
+        changes.append({"budget": budget})
+    return load_recipe(path, changes)
+
+
+def choose_pace(machine: "Machine", workers: int | None) -> "Pace":
+    from mlkd.train.trainer import Pace
+
+    on_gpu = machine.device.type == "cuda"
+    return Pace(workers=workers if workers is not None else min(8, os.cpu_count() or 1) * on_gpu)
+
+
+@contextmanager
+def show_progress(name: str) -> Iterator[Callable[["Status"], None]]:
+    """Yield a reporter that draws a bar on a terminal, and writes an occasional line to a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    logged_at = time.monotonic()
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task(name, total=1)
+
+        def report(status: "Status") -> None:
+            nonlocal logged_at
+            score = "" if status.validation_psnr is None else f", validation {status.validation_psnr:.2f} dB"
+            line = f"{name}: step {status.step}, loss {status.loss:.4f}{score}"
+            bar.update(task, completed=status.progress, description=line)
+            if not console.is_terminal and (status.progress == 1 or time.monotonic() - logged_at > LOG_SECONDS):
+                logged_at = time.monotonic()
+                console.print(f"{line} ({status.progress:.0%})")
+
+        yield report

@@ -1,0 +1,1 @@
+"""Data sets on disk, and haze synthesis. `layouts` and `images` work without torch."""

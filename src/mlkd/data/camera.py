@@ -1,0 +1,34 @@
+"""What a camera does to a scene: tone, sensor noise and JPEG."""
+
+import io
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from mlkd.data.draws import Draws
+
+
+def regrade(photo: Tensor, draws: Draws, amount: float) -> Tensor:
+    """Vary exposure, white balance and saturation, so that a small set of photos is not learnt by heart."""
+    grey = photo.mean(1, keepdim=True)
+    gain = (1 - amount * 0.4 * draws.uniform() ** 3) * (1 + amount * 0.025 * draws.normal(3))
+    return (torch.lerp(grey, photo, 1 + amount * draws.uniform(-0.3, 0.1)) * gain).clamp_(0, 1)
+
+
+def _through_jpeg(pixels: Tensor, quality: int) -> Tensor:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels.permute(1, 2, 0).cpu().numpy()).save(buffer, "JPEG", quality=quality)
+    return torch.from_numpy(np.array(Image.open(buffer))).permute(2, 0, 1)
+
+
+def record(scene: Tensor, draws: Draws, *, noise: float, jpeg_share: float, jpeg_quality: tuple[int, int]) -> Tensor:
+    """Return the scene with noise, rounded to 8 bits, and for some images compressed."""
+    grain = draws.normal(1, *scene.shape[2:]) * (noise * draws.uniform() ** 2)
+    pixels = (scene + grain).clamp_(0, 1).mul_(255).round_().to(torch.uint8)
+    qualities = draws.uniform(*jpeg_quality).round() * draws.chance(jpeg_share)
+    for index, quality in enumerate(qualities.flatten().tolist()):
+        if quality:
+            pixels[index] = _through_jpeg(pixels[index], int(quality))
+    return pixels / 255

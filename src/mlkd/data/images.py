@@ -1,0 +1,54 @@
+"""Reading the images of a data set. Pillow alone does it, so that training needs no libvips."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from mlkd.core.errors import DehazeError
+
+SUFFIXES = frozenset({".avif", ".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DehazeError(f"{path}: cannot be read as an image: {error}") from error
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """Return width and height from the header alone."""
+    with _opened(path) as image:
+        # PNG's own getexif decodes the pixels in search of a late tag.
+        turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) > 4
+        return (image.height, image.width) if turned else image.size
+
+
+def read_rgb(path: Path) -> Image.Image:
+    """Return the photo upright, as 8-bit RGB."""
+    with _opened(path) as stored:
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I"):  # converting 16-bit grey would clip it, not scale it
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return image.convert("RGB")
+
+
+def read_depth(path: Path) -> Image.Image:
+    """Return a depth map in any unit, where larger is farther, scaled so that the farthest point is 1."""
+    with _opened(path) as stored:
+        depth = np.asarray(ImageOps.exif_transpose(stored).convert("F"))
+    known = np.isfinite(depth)
+    farthest = float(depth.max(where=known, initial=0))
+    if farthest <= 0:
+        raise DehazeError(f"{path}: the depth map has no positive value")
+    return Image.fromarray(np.where(known, depth.clip(0) / farthest, 1).astype(np.float32))
+
+
+def centre_crop(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    left, top = (image.width - size[0]) // 2, (image.height - size[1]) // 2
+    return image.crop((left, top, left + size[0], top + size[1]))

@@ -1,0 +1,1 @@
+"""Training and ablations. Needs only torch, NumPy, Pillow, safetensors and TensorBoard."""

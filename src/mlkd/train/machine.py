@@ -1,0 +1,70 @@
+"""Where a run computes: the device, and its place among torchrun's processes."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed
+
+from mlkd.core.errors import DehazeError
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    device: torch.device
+    rank: int = 0
+    processes: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def has_bfloat16(self) -> bool:
+        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    def mean(self, *values: float) -> list[float]:
+        """Average over the processes, so that all of them take the same decisions."""
+        if self.processes == 1:
+            return list(values)
+        total = torch.tensor(values, dtype=torch.float64, device=self.device)
+        distributed.all_reduce(total)
+        return (total / self.processes).tolist()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and every step would fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def open_machine(device: str) -> Iterator[Machine]:
+    """Pick the device ("auto", "cpu" or "cuda") and, under torchrun, join the other processes."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise DehazeError(f"training runs on auto, cpu or cuda, not {device}")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise DehazeError("PyTorch finds no CUDA device: install an NVIDIA driver and a CUDA build of torch")
+    if device != "cpu" and torch.cuda.is_available():
+        chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(chosen)
+        torch.backends.cudnn.benchmark = True
+    else:
+        chosen = torch.device("cpu")
+        _keep_freed_memory()
+    if not distributed.is_torchelastic_launched():
+        yield Machine(chosen)
+        return
+    distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+    try:
+        yield Machine(chosen, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
