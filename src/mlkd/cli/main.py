@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from mlkd.cli.models import models
+from mlkd.cli.run import run
 from mlkd.cli.train import train
 from mlkd.core.errors import DehazeError
 
@@ -16,12 +18,8 @@ app = typer.Typer(
 )
 
 
-for command in (train,):
+for command in (run, models, train):
     app.command()(command)
-
-
-@app.callback()
-def _x() -> None: ...
 
 
 def main() -> None:

@@ -10,19 +10,23 @@ EXPANSION = 4
 REDUCTION = 8
 
 
-def shuffle_channels(features: Tensor, heads: int) -> Tensor:
-    """Interleave the heads' channels."""
-    return nn.functional.channel_shuffle(features, heads)
+class ChannelShuffle(nn.Module):
+    """Interleaves the heads' channels."""
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+
+    def forward(self, features: Tensor) -> Tensor:
+        return nn.functional.channel_shuffle(features, self.heads) if self.heads > 1 else features
 
 
-def _pooled_bottleneck(width: int, outputs: int, *, bias: bool) -> nn.Sequential:
-    narrow = max(width // REDUCTION, 4)
-    return nn.Sequential(
-        nn.AdaptiveAvgPool2d(1),
-        nn.Conv2d(width, narrow, 1, bias=bias),
-        nn.ReLU(),
-        nn.Conv2d(narrow, outputs, 1, bias=bias),
-    )
+def _squeezed(width: int) -> int:
+    return max(width // REDUCTION, 4)
+
+
+def _squeeze(width: int, *, bias: bool) -> nn.Sequential:
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(width, _squeezed(width), 1, bias=bias), nn.ReLU())
 
 
 class LargeKernelAttention(nn.Module):
@@ -31,20 +35,18 @@ class LargeKernelAttention(nn.Module):
     def __init__(self, width: int, architecture: Architecture) -> None:
         super().__init__()
         inner = width * architecture.heads if architecture.expand else width
-        self.shuffled_heads = architecture.heads if architecture.shuffle else 1
         self.norm = nn.BatchNorm2d(width)
         self.value = nn.Conv2d(width, inner, 1)
         # Depth-wise filters never mix channels, so one convolution serves all the heads.
         self.local = DepthwiseConv(inner, 5)
         self.dilated = DepthwiseConv(inner, 7, dilation=3)
+        self.shuffle = ChannelShuffle(architecture.heads) if architecture.shuffle else nn.Identity()
         self.refine = DepthwiseConv(inner, 7) if architecture.shuffle else nn.Identity()
         self.project = nn.Conv2d(inner, width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         value = self.value(self.norm(features))
-        context = self.dilated(self.local(value))
-        if self.shuffled_heads > 1:
-            context = shuffle_channels(context, self.shuffled_heads)
+        context = self.shuffle(self.dilated(self.local(value)))
         # The gate meets the unshuffled value: that is where one head acts on another.
         return self.project(value * torch.sigmoid(self.refine(context)))
 
@@ -58,7 +60,7 @@ class ChannelMixer(nn.Module):
         self.widen = nn.Conv2d(width, width * EXPANSION, 1)
         self.local = DepthwiseConv(width * EXPANSION, 3)
         self.narrow = nn.Conv2d(width * EXPANSION, width, 1)
-        self.attention = _pooled_bottleneck(width, width, bias=True)
+        self.attention = _squeeze(width, bias=True).append(nn.Conv2d(_squeezed(width), width, 1))
 
     def forward(self, features: Tensor) -> Tensor:
         mixed = self.narrow(torch.relu_(self.local(self.widen(self.norm(features)))))
@@ -82,10 +84,12 @@ class SKFusion(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.skip = nn.Conv2d(width, width, 1)
-        self.select = _pooled_bottleneck(width, 2 * width, bias=False)
+        self.squeeze = _squeeze(width, bias=False)
+        self.decoded_logit = nn.Conv2d(_squeezed(width), width, 1, bias=False)
+        self.skipped_logit = nn.Conv2d(_squeezed(width), width, 1, bias=False)
 
     def forward(self, decoded: Tensor, encoded: Tensor) -> Tensor:
         skipped = self.skip(encoded)
-        decoded_logit, skipped_logit = self.select(decoded + skipped).chunk(2, dim=1)
-        share = torch.sigmoid(decoded_logit - skipped_logit)  # a two-way softmax
-        return decoded * (1 + share) + skipped * (1 - share)
+        summary = self.squeeze(decoded + skipped)
+        share = torch.sigmoid(self.decoded_logit(summary) - self.skipped_logit(summary))  # a two-way softmax
+        return decoded + skipped + share * (decoded - skipped)

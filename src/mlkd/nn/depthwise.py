@@ -46,12 +46,9 @@ class DepthwiseConv(nn.Conv2d):
         super().__init__(channels, channels, kernel, padding=kernel // 2 * dilation, dilation=dilation, groups=channels)
 
     def forward(self, features: Tensor) -> Tensor:
-        on_cpu_in_float = features.is_cpu and not torch.is_autocast_enabled("cpu")
-        if (
-            on_cpu_in_float
-            and self.kernel_size[0] > 3
-            and not torch.compiler.is_compiling()
-            and not torch.jit.is_tracing()
-        ):
+        eager_in_float = not (
+            torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
+        )
+        if features.is_cpu and eager_in_float and self.kernel_size[0] > 3:
             return _ForwardOnlyConvolution.apply(features, self.weight, self.bias, self.dilation[0])
         return super().forward(features)

@@ -1,6 +1,8 @@
 """A network to and from a safetensors file."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import astuple
 from pathlib import Path
 
 from safetensors.torch import load_file, save
@@ -9,7 +11,9 @@ from torch import Tensor
 from mlkd.core.atomic import atomic_path
 from mlkd.core.card import CARD_KEY, ModelCard
 from mlkd.core.errors import DehazeError
+from mlkd.core.graph import GRAPH_KEY
 from mlkd.nn.network import MLKDNet
+from mlkd.nn.trace import trace
 
 
 def save_tensors(tensors: Mapping[str, Tensor], metadata: dict[str, str], target: Path) -> None:
@@ -20,7 +24,8 @@ def save_tensors(tensors: Mapping[str, Tensor], metadata: dict[str, str], target
 
 
 def save_network(network: MLKDNet, card: ModelCard, target: Path) -> None:
-    save_tensors(network.state_dict(), {CARD_KEY: card.to_json()}, target)
+    graph = json.dumps([astuple(node) for node in trace(network)])
+    save_tensors(network.state_dict(), {CARD_KEY: card.to_json(), GRAPH_KEY: graph}, target)
 
 
 def load_network(path: Path, card: ModelCard) -> MLKDNet:

@@ -1,0 +1,5 @@
+"""`mlkd run`"""
+
+
+def run() -> None:
+    """Remove the haze from photos."""

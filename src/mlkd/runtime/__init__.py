@@ -1,0 +1,1 @@
+"""Inference without torch: the `Dehazer`, its back ends and the field."""

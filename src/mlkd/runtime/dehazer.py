@@ -1,0 +1,102 @@
+"""The public entry point: estimate the haze on a reduced copy, and remove it at full size."""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mlkd.core.errors import DehazeError
+from mlkd.runtime.backends import open_backend
+from mlkd.runtime.field import Field
+from mlkd.runtime.images import Picture, checked_pixels, from_pillow, to_pillow
+from mlkd.runtime.reduction import as_stored, network_view, upright, working_shape
+from mlkd.weights import DEFAULT_MODEL, locate
+
+MAX_STRENGTH = 4.0
+MAX_NATIVE_PIXELS = 9_000_000  # for a model without a working size: 4K fits, in several GB
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Dehazer:
+    """Removes haze with one model: a bundled name or a file. It can be shared between threads, and pickled.
+
+    `strength` scales the correction: 0 changes nothing, 1 is what the model learnt.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        device: str = "auto",
+        precision: str = "auto",
+        strength: float = 1.0,
+    ) -> None:
+        if not 0 <= strength <= MAX_STRENGTH:
+            raise DehazeError(f"strength must be from 0 to {MAX_STRENGTH:g}, not {strength}")
+        self.path = locate(model).absolute()
+        self.strength = strength
+        # A bundled model travels by name, since another machine keeps it elsewhere.
+        self._arguments = (model if self.path.stem == model else self.path, device, precision)
+        self._backend = open_backend(self.path, device, precision)
+        self.card, self.device, self.precision = self._backend.card, self._backend.device, self._backend.precision
+
+    def __reduce__(self) -> tuple[type["Dehazer"], tuple[Any, ...]]:
+        return type(self), (*self._arguments, self.strength)
+
+    def __call__(self, image: Picture, *, bgr: bool = False) -> Picture:
+        """Return a new image of the same type and size. Grey stays grey, and alpha is copied."""
+        array, orientation = (image, 1) if isinstance(image, np.ndarray) else from_pillow(image)
+        pixels = checked_pixels(array)
+        result = self._estimate(pixels, orientation, bgr).apply(pixels).reshape(array.shape)
+        return result if isinstance(image, np.ndarray) else to_pillow(result, image)
+
+    def estimate(self, pixels: np.ndarray, *, orientation: int = 1, bgr: bool = False) -> Field:
+        """Return the correction for these pixels, at this strength. It fits any resized copy of them.
+
+        `orientation` is the EXIF tag: the network sees the scene upright, and the field lies as the pixels do.
+        """
+        return self._estimate(checked_pixels(pixels), orientation, bgr)
+
+    def view_shape(self, height: int, width: int) -> tuple[int, int]:
+        """Return the rows and columns at which the network sees an image of this size."""
+        if self.card.working_size:
+            return working_shape(height, width, self.card.working_size, self.card.architecture.size_multiple)
+        if height * width > MAX_NATIVE_PIXELS:
+            raise DehazeError(
+                f"{width}×{height} is too large for {self.card.name}, which works at full size, "
+                f"up to {MAX_NATIVE_PIXELS // 10**6} megapixels"
+            )
+        return height, width
+
+    def _estimate(self, pixels: np.ndarray, orientation: int, bgr: bool) -> Field:
+        shape = self.view_shape(*pixels.shape[:2])
+        colours = slice(None, None, -1 if bgr else 1)
+        view = upright(network_view(pixels, None if shape == pixels.shape[:2] else shape), orientation)
+        maps = as_stored(self._run(view[:, :, colours]), orientation)
+        k, b = maps[:, :, :1], maps[:, :, 1:]
+        if pixels.shape[2] < 3:
+            b = (b * LUMA).sum(2, keepdims=True)
+        # J = K·I − B + I holds in [-1, 1]; this is the same map in [0, 1].
+        return Field(1 + k, -(k + b[:, :, colours]) / 2).scaled(self.strength)
+
+    def _run(self, view: np.ndarray) -> np.ndarray:
+        """Return K and B for an upright RGB view, as rows × columns × 4."""
+        height, width = view.shape[:2]
+        architecture = self.card.architecture
+        image = np.multiply(view.transpose(2, 0, 1)[None], 2, order="C")
+        image -= 1
+        below, beside = -height % architecture.size_multiple, -width % architecture.size_multiple
+        if below or beside:
+            image = np.pad(image, ((0, 0), (0, 0), (0, below), (0, beside)), mode="edge")
+        maps = self._backend.run(image)[0].transpose(1, 2, 0)
+        return maps[: -(-height // architecture.pool), : -(-width // architecture.pool)]
+
+
+@cache
+def _default_dehazer() -> Dehazer:
+    return Dehazer()
+
+
+def dehaze(image: Picture, *, bgr: bool = False) -> Picture:
+    """Remove the haze from an image with the default model, which is loaded once."""
+    return _default_dehazer()(image, bgr=bgr)

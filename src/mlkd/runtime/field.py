@@ -1,0 +1,113 @@
+"""The haze correction as an affine map for each pixel, which can be enlarged to any size."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+BLOCK_VALUES = 1 << 17  # floats worked on at a time: few enough to stay in the cache
+VALUES_PER_THREAD = 1 << 20
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def peak_value(dtype: np.dtype) -> float:
+    """Return the value of white."""
+    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+
+
+def _neighbours(first: int, count: int, size: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for `count` of `size` pixels, the cell before each one's centre and the way from it to the next."""
+    position = ((np.arange(first, first + count) + 0.5) * (cells / size) - 0.5).clip(0, cells - 1)
+    before = position.astype(np.intp)
+    return before, (position - before).astype(np.float32)
+
+
+def _widened(maps: np.ndarray, width: int) -> np.ndarray:
+    """Enlarge maps of shape (..., cells, channels) to (..., width × channels)."""
+    cells, channels = maps.shape[-2:]
+    if cells == width:
+        return maps.reshape(*maps.shape[:-2], -1)
+    before, way = _neighbours(0, width, width, cells)
+    counts = np.bincount(before, minlength=cells)
+    rows = np.diff(maps, axis=-2, append=maps[..., -1:, :]).repeat(counts, axis=-2).reshape(*maps.shape[:-2], -1)
+    rows *= way.repeat(channels)
+    rows += maps.repeat(counts, axis=-2).reshape(rows.shape)
+    return rows
+
+
+def _apply_rows(
+    maps: np.ndarray, before: np.ndarray, way: np.ndarray, source: np.ndarray, out: np.ndarray, peak: float
+) -> None:
+    """Enlarge and apply the maps block by block, so that no float image of full size ever exists."""
+    height, width, channels = source.shape
+    rows = _widened(maps[:, before[0] : before[-1] + 2], width)
+    before = before - before[0]
+    step = max(1, BLOCK_VALUES // (width * channels))
+    interpolated = way.any()
+    slopes = np.diff(rows, axis=1, append=rows[:, -1:]) if interpolated else rows
+    bands = [0, *(np.flatnonzero(np.diff(before)) + 1 if interpolated else ()), height]
+    scratch = np.empty((2, min(step, height), width * channels), np.float32)
+    for band_top, band_bottom in pairwise(bands):
+        for top in range(band_top, band_bottom, step):
+            block = slice(top, min(top + step, band_bottom))
+            if interpolated:
+                both = np.multiply(slopes[:, before[top], None], way[block, None], out=scratch[:, : block.stop - top])
+                both += rows[:, before[top], None]
+            else:
+                both = rows[:, before[block]]
+            result, offset = both.reshape(2, -1, width, channels)
+            result *= source[block]
+            result += offset
+            out[block] = result.clip(0, peak, out=result)
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """`result = gain × pixel + offset`, where white is 1. Both are float32, rows × columns × channels.
+
+    The gain has one channel, or as many as the offset. The field covers the whole image, whatever its size.
+    """
+
+    gain: np.ndarray
+    offset: np.ndarray
+
+    def scaled(self, strength: float) -> "Field":
+        return Field(1 + (self.gain - 1) * np.float32(strength), self.offset * np.float32(strength))
+
+    def apply(
+        self,
+        pixels: np.ndarray,
+        *,
+        out: np.ndarray | None = None,
+        top: int = 0,
+        height: int | None = None,
+        peak: float | None = None,
+    ) -> np.ndarray:
+        """Return the corrected pixels, rows × columns × channels. Channels beyond the field's (alpha) are copied.
+
+        `out` may be `pixels` itself. For a strip of a taller image, give its `top` row and the image's `height`.
+        `peak` is the value of white, where that is not the type's largest.
+        """
+        out = np.empty(pixels.shape, pixels.dtype) if out is None else out
+        peak = peak or peak_value(pixels.dtype)
+        rows, columns, colours = self.offset.shape
+        maps = np.zeros((2, rows, columns, pixels.shape[2]), np.float32)
+        maps[0, :, :, colours:] = 1
+        maps[0, :, :, :colours] = self.gain
+        maps[1, :, :, :colours] = self.offset * peak
+        if pixels.dtype.kind != "f":
+            maps[1] += 0.5  # storing truncates
+        before, way = _neighbours(top, len(pixels), height or len(pixels), rows)
+
+        def apply_part(part: slice) -> None:
+            _apply_rows(maps, before[part], way[part], pixels[part], out[part], peak)
+
+        threads = max(1, min(CORES, pixels.size // VALUES_PER_THREAD, len(pixels)))
+        first, *rest = (slice(*ends) for ends in pairwise(np.linspace(0, len(pixels), threads + 1, dtype=int)))
+        with ThreadPoolExecutor(threads) as pool:
+            others = pool.map(apply_part, rest)
+            apply_part(first)
+            list(others)
+        return out
