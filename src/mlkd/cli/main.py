@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from mlkd.cli.ablate import ablate
+from mlkd.cli.evaluate import evaluate
 from mlkd.cli.models import models
 from mlkd.cli.run import run
 from mlkd.cli.train import train
@@ -18,8 +20,8 @@ app = typer.Typer(
 )
 
 
-for command in (run, models, train):
-    app.command()(command)
+for command in (run, models, train, evaluate, ablate):
+    app.command("eval" if command is evaluate else None)(command)
 
 
 def main() -> None:

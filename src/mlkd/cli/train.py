@@ -13,6 +13,7 @@ from mlkd.core.errors import needs_extra
 def train(
     recipe_file: Annotated[Path, typer.Argument(metavar="RECIPE", help="A TOML recipe.")],
     data: training.DataFolders = None,
+    test: Annotated[list[Path] | None, typer.Option(help="Report training scenes that this test set has too.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The run's folder. [default: runs/NAME]")
     ] = None,
@@ -32,16 +33,13 @@ def train(
         from mlkd.train.machine import open_machine
         from mlkd.train.trainer import Trainer
 
-    recipe = training.read_recipe(recipe_file, data, settings, steps, minutes)
+    recipe = training.read_recipe(recipe_file, data, test, settings, steps, minutes)
     corpus = load_corpus(recipe.data)
     with open_machine(device) as machine:
         pace = replace(training.choose_pace(machine, workers), compile=compiled, checkpoint_seconds=checkpoint_seconds)
         trainer = Trainer(recipe, corpus, output or Path("runs") / recipe.name, machine, pace)
-        if not machine.leads:
-            trainer.run()
-            return
-        counts = f"{len(corpus.training)} photos, {len(corpus.validation)} held out"
-        typer.echo(f"{recipe.name}: {counts}, on {machine.device}, from step {trainer.state.step}", err=True)
-        with training.show_progress(recipe.name) as report:
-            weights = trainer.run(report)
-    print(weights)
+        if machine.leads:
+            training.describe_corpus(recipe, corpus, trainer.folder)
+        weights = training.run(trainer)
+    if machine.leads:
+        print(weights)

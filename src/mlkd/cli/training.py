@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from mlkd.train.corpus import Corpus
     from mlkd.train.machine import Machine
     from mlkd.train.recipe import Recipe
-    from mlkd.train.trainer import Pace, Status
+    from mlkd.train.trainer import Pace, Status, Trainer
 
 DataFolders = Annotated[list[Path] | None, typer.Option("--data", help="Training photos, in place of the recipe's.")]
 Settings = Annotated[list[str] | None, typer.Option("--set", help="Change a key of the recipe: data.batch=8.")]
@@ -27,13 +28,19 @@ LOG_SECONDS = 30
 
 
 def read_recipe(
-    path: Path, data: list[Path] | None, settings: list[str] | None, steps: int | None, minutes: float | None
+    path: Path | None,
+    data: list[Path] | None,
+    test: list[Path] | None,
+    settings: list[str] | None,
+    steps: int | None,
+    minutes: float | None,
 ) -> "Recipe":
     from mlkd.train.recipe import load_recipe, parse_setting
 
     changes = [parse_setting(setting) for setting in settings or ()]
-    if data:
-        changes.append({"data": {"folders": [str(folder) for folder in data]}})
+    for key, folders in (("folders", data), ("test_folders", test)):
+        if folders:
+            changes.append({"data": {key: [str(folder) for folder in folders]}})
     if budget := {unit: value for unit, value in (("steps", steps), ("minutes", minutes)) if value is not None}:
         changes.append({"budget": budget})
     return load_recipe(path, changes)
@@ -47,7 +54,7 @@ def choose_pace(machine: "Machine", workers: int | None) -> "Pace":
 
 
 @contextmanager
-def show_progress(name: str) -> Iterator[Callable[["Status"], None]]:
+def _progress_display(name: str) -> Iterator[Callable[["Status"], None]]:
     """Yield a reporter that draws a bar on a terminal, and writes an occasional line to a log."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -68,3 +75,30 @@ def show_progress(name: str) -> Iterator[Callable[["Status"], None]]:
                 console.print(f"{line} ({status.progress:.0%})")
 
         yield report
+
+
+def describe_corpus(recipe: "Recipe", corpus: "Corpus", folder: Path) -> None:
+    from mlkd.core.tables import write_csv
+
+    kind = "pairs" if corpus.training[0].hazy else "clear photos, with synthetic haze"
+    lines = [f"Training on {len(corpus.training):,} {kind}; {len(corpus.validation):,} more are held out."]
+    if corpus.unpaired:
+        named = ", ".join(map(str, corpus.unpaired[:5]))
+        lines.append(f"{len(corpus.unpaired):,} clear photo(s) have no hazy one and are not used, such as {named}")
+    if corpus.overlap:
+        listing = folder / "overlap.csv"
+        write_csv(listing, [("training", "test"), *((str(a), str(b)) for a, b in corpus.overlap.items())])
+        fate = "are left out" if recipe.data.drop_overlap else "stay in, unless you --set data.drop_overlap=true"
+        lines.append(f"{len(corpus.overlap):,} training scene(s) are test scenes too and {fate}: see {listing}")
+    elif recipe.data.test_folders:
+        lines.append("No training scene is a test scene.")
+    typer.echo("\n".join(lines), err=True)
+
+
+def run(trainer: "Trainer") -> Path:
+    """Train to the end, showing progress in the leading process."""
+    if not trainer.machine.leads:
+        return trainer.run()
+    typer.echo(f"{trainer.recipe.name}: on {trainer.machine.device}, from step {trainer.state.step}", err=True)
+    with _progress_display(trainer.recipe.name) as report:
+        return trainer.run(report)

@@ -22,11 +22,13 @@ class Weather:
     share: float = 1.0  # of the photos, relative to the other kinds
     density: Range = (0.2, 2.0)  # optical depth at the farthest point; (0, 0) leaves photos clear
     nearest: Range = (0.1, 0.6)  # optical depth at the nearest point, as a share of that
+    sky_distance: Range = (1.0, 1.0)  # how much farther than that the sky is
     airlight: Range = (0.7, 1.0)
     tint: float = 0.0  # spread of the airlight's colour
     blue: Range = (0.0, 0.0)  # the airlight's shift from red to blue
     patchiness: Range = (0.0, 0.0)  # spread of the logarithm of the density
     glow: float = 0.0  # spread of the airlight's brightness across the frame
+    exposure: Range = (1.0, 1.0)  # scales the scene and the airlight alike
     linear_share: float = 0.0  # of the photos mixed in linear light, not in stored values
 
 
@@ -88,6 +90,7 @@ def add_haze(clear: Tensor, haze: Haze, seed: int, depth: Tensor | None = None) 
     distance, sky = invent_depth(functional.adaptive_avg_pool2d(clear, size), draws)
     forecast = _Forecast(haze.weather, draws)
     distance = torch.lerp(distance, distance.new_ones(()), forecast("nearest"))
+    distance = distance * (1 + (forecast("sky_distance") - 1) * sky.square())
     patches = torch.exp(forecast("patchiness") * draws.clouds(size, (3, 6, 12, 24)))
     if depth is not None:  # measured depth keeps its sharp edges
         distance, sky, patches = (
@@ -96,7 +99,8 @@ def add_haze(clear: Tensor, haze: Haze, seed: int, depth: Tensor | None = None) 
         distance = torch.where(depth < 0, distance, depth)
         size = (depth.shape[2], depth.shape[3])
     transmission = torch.exp(-forecast("density") * distance * patches)
-    airlight = _airlight(forecast, draws, size)
+    exposure = forecast("exposure")
+    clear, airlight = clear * exposure, _airlight(forecast, draws, size) * exposure
     linear = draws.chance(forecast("linear_share"))
 
     hazy = _scatter(clear, transmission, airlight, linear)

@@ -1,5 +1,6 @@
 """Finding the samples in a data set's folder, as people download it."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -105,6 +106,20 @@ def find_samples(folder: Path) -> list[Sample]:
     if hazy := [path for path in images if path.stem.lower().endswith("hazy") and ROLE_ENDING.search(path.stem)]:
         return _pair(hazy, sorted(set(images) - set(hazy)))
     return [Sample(path) for path in images]
+
+
+def unpaired_clear(folder: Path, samples: Sequence[Sample]) -> list[Path]:
+    """Return the clear photos in a folder of pairs that no hazy photo belongs to."""
+    if not samples[0].hazy:
+        return []
+    paired = {path for sample in samples for path in (sample.clear, sample.hazy)}
+    return [path for path in _images_in(folder, CLEAR_FOLDERS) or list_images(folder) if path not in paired]
+
+
+def fingerprint(samples: Iterable[Sample]) -> str:
+    """Return a digest of the files' names and sizes, which stays the same when their folder moves."""
+    files = [(sample.source.name, sample.source.stat().st_size) for sample in samples]
+    return hashlib.sha256(ascii(files).encode()).hexdigest()
 
 
 def check_sizes(samples: Iterable[Sample]) -> None:

@@ -43,6 +43,7 @@ class Model:
 class Data:
     folders: tuple[str, ...] = ()
     test_folders: tuple[str, ...] = ()  # only compared with the training scenes
+    drop_overlap: bool = False  # leave out the scenes that they share
     crop: int = 256
     batch: int = 16
     validation: float = 0.02  # share of the scenes held out
@@ -150,14 +151,14 @@ def parse_setting(setting: str) -> dict[str, Any]:
     return reduce(lambda inner, name: {name: inner}, reversed(key.strip().split(".")), value)
 
 
-def load_recipe(path: Path, changes: Sequence[dict[str, Any]] = ()) -> Recipe:
-    """Read a recipe, lay the changes over it and check it."""
+def load_recipe(path: Path | None, changes: Sequence[dict[str, Any]] = ()) -> Recipe:
+    """Read a recipe, or take the paper's for OTS; then lay the changes over it and check it."""
     try:
-        table = reduce(_merged, changes, _read_table(path))
+        table = reduce(_merged, changes, _read_table(path) if path else {"budget": {"epochs": 30}})
         version = build(int, table.get("format_version", FORMAT_VERSION), "format_version")
         _require(version <= FORMAT_VERSION, f"format {version} needs a newer mlkd")
-        return build(Recipe, {"name": path.stem, **table})
+        return build(Recipe, {"name": path.stem if path else "paper", **table})
     except OSError as error:
         raise DehazeError(f"{error.filename}: {error.strerror}") from error
     except (DehazeError, ValueError) as error:
-        raise DehazeError(f"{path}: {error}") from error
+        raise DehazeError(f"{path or 'recipe'}: {error}") from error

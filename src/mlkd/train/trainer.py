@@ -16,6 +16,7 @@ from mlkd.core.architecture import paper_architecture
 from mlkd.core.card import ModelCard
 from mlkd.core.errors import DehazeError
 from mlkd.data.batches import Batches
+from mlkd.data.layouts import fingerprint
 from mlkd.nn.network import MLKDNet
 from mlkd.nn.storage import load_network, save_network
 from mlkd.train.checkpoint import CHECKPOINT_FILE, RunState
@@ -87,7 +88,7 @@ class Trainer:
         self.recipe, self.corpus, self.folder, self.machine, self.pace = recipe, corpus, folder, machine, pace
         network, self.card = _starting_point(recipe)
         self.network = network.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        identity = {**recipe.to_table(), "photos": corpus.fingerprint()}
+        identity = {**recipe.to_table(), "photos": fingerprint(corpus.training)}
         self.state = RunState(self.network, build_optimizers(self.network, recipe.optimizer), identity)
         if (folder / CHECKPOINT_FILE).exists():
             self.state.restore(folder / CHECKPOINT_FILE)

@@ -1,6 +1,7 @@
 """A weights file's graph, rewritten for inference."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from mlkd.core.errors import DehazeError
-from mlkd.core.graph import GRAPH_KEY, Node
+from mlkd.core.graph import GRAPH_KEY, INPUT, Node
 from mlkd.weights import read_metadata
 
 
@@ -71,14 +72,36 @@ class _Rewriter:
         return Graph([node for node in nodes if node.output in needed], arrays)
 
 
+def _stored(path: Path) -> Graph:
+    try:
+        steps = json.loads(read_metadata(path)[GRAPH_KEY])
+        nodes = [Node(operator, tuple(inputs), output, given) for operator, inputs, output, given in steps]
+    except (KeyError, ValueError) as error:
+        raise DehazeError(f"{path}: holds no mlkd graph") from error
+    arrays = load_file(path)
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise DehazeError(f"{path}: holds weights that are not finite")
+    if missing := {name for node in nodes for name in node.inputs} - {INPUT, *arrays, *(node.output for node in nodes)}:
+        raise DehazeError(f"{path}: lacks the tensor {min(missing)}")
+    return Graph(nodes, arrays)
+
+
 def read_graph(path: Path) -> Graph:
     """Return the file's network with its norms and channel shuffles folded into convolutions."""
-    rewriter = _Rewriter(load_file(path))
-    if not all(np.isfinite(array).all() for array in rewriter.arrays.values()):
-        raise DehazeError(f"{path}: holds weights that are not finite")
-    try:
-        for operator, inputs, output, attributes in json.loads(read_metadata(path)[GRAPH_KEY]):
-            rewriter.add(Node(operator, tuple(inputs), output, attributes))
-    except (KeyError, ValueError) as error:
-        raise DehazeError(f"{path}: its graph is missing or does not fit its tensors") from error
+    stored = _stored(path)
+    rewriter = _Rewriter(stored.arrays)
+    for node in stored.nodes:
+        rewriter.add(node)
     return rewriter.finish()
+
+
+def multiply_accumulates(path: Path, height: int, width: int) -> int:
+    """Count the convolutions' work on one image, for the network as it is defined."""
+    graph, pixels, total = _stored(path), {INPUT: height * width}, 0
+    for node in graph.nodes:
+        area = max(pixels.get(name, 0) for name in node.inputs)
+        area = area * node.attributes.get("blocksize", 1) ** 2 // math.prod(node.attributes.get("strides", ()))
+        pixels[node.output] = 1 if node.operator == "GlobalAveragePool" else area
+        if node.operator == "Conv":
+            total += graph.arrays[node.inputs[1]].size * area
+    return total

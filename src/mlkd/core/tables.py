@@ -1,0 +1,26 @@
+"""Rows of text as a Markdown table or a CSV file."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mlkd.core.atomic import atomic_path
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """Return a table that is aligned for a terminal too. The first row is the heading."""
+    cells = [[cell.replace("|", "\\|") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def write_csv(target: Path, rows: Iterable[Iterable[str | float]]) -> None:
+    """Write the rows, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    with atomic_path(target) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        csv.writer(file).writerows(
+            [f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in row]
+            for row in rows
+        )

@@ -1,0 +1,1 @@
+"""Scoring any image-to-image callable against ground truth."""
