@@ -1,6 +1,7 @@
 """The public entry point: estimate the haze on a reduced copy, and remove it at full size."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -11,11 +12,19 @@ from mlkd.runtime.backends import open_backend
 from mlkd.runtime.field import Field
 from mlkd.runtime.images import Picture, checked_pixels, from_pillow, to_pillow
 from mlkd.runtime.reduction import as_stored, network_view, upright, working_shape
+from mlkd.runtime.stream import SteadyEstimator
 from mlkd.weights import DEFAULT_MODEL, locate
 
 MAX_STRENGTH = 4.0
 MAX_NATIVE_PIXELS = 9_000_000  # for a model without a working size: 4K fits, in several GB
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def _corrected(image: Picture, estimate: Callable[[np.ndarray, int, bool], Field], bgr: bool) -> Picture:
+    array, orientation = (image, 1) if isinstance(image, np.ndarray) else from_pillow(image)
+    pixels = checked_pixels(array)
+    result = estimate(pixels, orientation, bgr).apply(pixels).reshape(array.shape)
+    return result if isinstance(image, np.ndarray) else to_pillow(result, image)
 
 
 class Dehazer:
@@ -45,10 +54,12 @@ class Dehazer:
 
     def __call__(self, image: Picture, *, bgr: bool = False) -> Picture:
         """Return a new image of the same type and size. Grey stays grey, and alpha is copied."""
-        array, orientation = (image, 1) if isinstance(image, np.ndarray) else from_pillow(image)
-        pixels = checked_pixels(array)
-        result = self._estimate(pixels, orientation, bgr).apply(pixels).reshape(array.shape)
-        return result if isinstance(image, np.ndarray) else to_pillow(result, image)
+        return _corrected(image, self._estimate, bgr)
+
+    def stream(self, frames: Iterable[Picture], *, bgr: bool = False) -> Iterator[Picture]:
+        """Yield each frame of a video as it comes, with a correction that does not flicker."""
+        estimate = SteadyEstimator(self)
+        return (_corrected(frame, estimate, bgr) for frame in frames)
 
     def estimate(self, pixels: np.ndarray, *, orientation: int = 1, bgr: bool = False) -> Field:
         """Return the correction for these pixels, at this strength. It fits any resized copy of them.
