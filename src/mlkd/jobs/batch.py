@@ -1,0 +1,89 @@
+"""Many photos at once. Each thread takes a photo from file to file, so that all stages overlap."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from mlkd.core.atomic import remove_leftovers
+from mlkd.core.errors import DehazeError
+from mlkd.jobs.photo import PhotoJob
+from mlkd.jobs.plan import Task
+from mlkd.jobs.settings import PhotoSettings
+from mlkd.weights import locate
+
+if TYPE_CHECKING:
+    from mlkd.runtime.dehazer import Dehazer
+
+MAX_DEFAULT_WORKERS = 16
+NO_ROOM = (errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC))
+
+
+@dataclass(slots=True)
+class Outcome:
+    written: list[Task] = field(default_factory=list)
+    up_to_date: list[Task] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # one line each
+    stopped_by: str = ""  # why the remaining photos were not tried
+    interrupted: bool = False
+    device: str = ""
+    precision: str = ""
+
+    def record(self, task: Task, attempt: Future[bool]) -> None:
+        error = attempt.exception()
+        if error is None:
+            (self.written if attempt.result() else self.up_to_date).append(task)
+        elif isinstance(error, DehazeError):
+            self.failures.append(str(error))
+            if isinstance(error.__cause__, OSError) and error.__cause__.errno in NO_ROOM:
+                self.stopped_by = "the disk is full"
+        else:  # even a fault of ours in one photo should not cost the rest of the card
+            self.failures.append(f"{task.source}: failed unexpectedly: {error!r}")
+
+
+def _default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_DEFAULT_WORKERS)
+
+
+def _load(settings: PhotoSettings, promise: "Future[Dehazer]") -> "Dehazer":
+    from mlkd.runtime.dehazer import Dehazer
+
+    promise.set_result(Dehazer(settings.model, settings.device, settings.precision, settings.strength))
+    return promise.result()
+
+
+def run_batch(tasks: list[Task], settings: PhotoSettings, on_progress: Callable[[], None] = lambda: None) -> Outcome:
+    """Do the tasks. A bad photo becomes a line of the outcome; a bad model or setting raises."""
+    outcome, waiting, workers = Outcome(), iter(tasks), settings.workers or _default_workers()
+    promise: Future[Dehazer] = Future()
+    job = PhotoJob(settings, hashlib.sha256(locate(settings.model).read_bytes()).digest(), promise.result)
+    remove_leftovers(path for task in tasks for path in task.outputs)
+    running: dict[Future[bool], Task] = {}
+    with ThreadPoolExecutor(workers) as pool:
+
+        def fill() -> None:
+            for task in islice(waiting, 0 if outcome.stopped_by else workers - len(running)):
+                running[pool.submit(job.run, task)] = task
+
+        try:
+            fill()
+            dehazer = _load(settings, promise)
+            outcome.device, outcome.precision = dehazer.device, dehazer.precision
+            while running:
+                for attempt in wait(running, return_when=FIRST_COMPLETED).done:
+                    outcome.record(running.pop(attempt), attempt)
+                    on_progress()
+                fill()
+        except KeyboardInterrupt:
+            outcome.stopped_by, outcome.interrupted = "interrupted", True
+        finally:
+            promise.cancel()  # frees the threads that wait for a model that never came
+    if not promise.cancelled():
+        for attempt, task in running.items():  # under way at the interruption, and finished since
+            outcome.record(task, attempt)
+    return outcome

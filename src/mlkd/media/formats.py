@@ -1,0 +1,64 @@
+"""Telling formats apart, by name and by content. This module is light enough for the command's start-up."""
+
+from pathlib import PurePath
+
+from mlkd.core.errors import DehazeError
+
+# A format's name, in lower case, is its module in this package.
+SUFFIXES = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png",),
+    "TIFF": (".tif", ".tiff"),
+    "WebP": (".webp",),
+    "AVIF": (".avif",),
+    "HEIC": (".heic", ".heif", ".hif"),
+}
+RAW = "is camera RAW; develop it to TIFF or JPEG first"
+RAW_SUFFIXES = (
+    ".3fr .arw .cr2 .cr3 .crw .dng .erf .gpr .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 .rwl .sr2 .srw .x3f"
+)
+OTHER_IMAGES = {".bmp": "BMP", ".exr": "OpenEXR", ".gif": "GIF", ".hdr": "Radiance HDR", ".jp2": "JPEG 2000"} | {
+    ".jxl": "JPEG XL", ".mpo": "MPO", ".pgm": "PGM", ".ppm": "PPM", ".psd": "Photoshop", ".tga": "TGA",
+}  # fmt: skip
+OTHER_SIGNATURES = {b"GIF8": "GIF", b"8BPS": "Photoshop", b"\xff\x0a": "JPEG XL", b"\0\0\0\x0cJXL ": "JPEG XL"}
+VIDEO_SUFFIXES = ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv .y4m"
+SUPPORTED = ", ".join(SUFFIXES)
+
+
+def format_named(path: PurePath) -> str | None:
+    return next((name for name, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
+
+
+def is_video_name(path: PurePath) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES.split()
+
+
+def is_raw_name(path: PurePath) -> bool:
+    return path.suffix.lower() in RAW_SUFFIXES.split()
+
+
+def is_image_name(path: PurePath) -> bool:
+    """Unsupported images count too, so that they are refused and not overlooked."""
+    return bool(format_named(path)) or is_raw_name(path) or path.suffix.lower() in OTHER_IMAGES
+
+
+def format_of(head: bytes, path: PurePath) -> str:
+    """Return the format of a file that starts with these bytes, whatever its name says."""
+    if head.startswith(b"\xff\xd8\xff"):
+        return "JPEG"
+    if head.startswith(b"\x89PNG\r\n\x1a\n"):
+        return "PNG"
+    if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return "TIFF"
+    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
+        return "WebP"
+    if head[4:8] == b"ftyp":
+        brands = head[8 : int.from_bytes(head[:4], "big")]
+        if b"avif" in brands or b"avis" in brands:
+            return "AVIF"
+        if any(brand in brands for brand in (b"heic", b"heix", b"mif1", b"msf1")):
+            return "HEIC"
+    signed = (name for signature, name in OTHER_SIGNATURES.items() if head.startswith(signature))
+    if other := next(signed, OTHER_IMAGES.get(path.suffix.lower())):
+        raise DehazeError(f"is {other}, which is not supported ({SUPPORTED} are)")
+    raise DehazeError(f"is not an image in a supported format ({SUPPORTED})")

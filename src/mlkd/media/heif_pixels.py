@@ -1,0 +1,36 @@
+"""What AVIF and HEIC share about their pixels, since libheif codes both."""
+
+import numpy as np
+
+from mlkd.core.errors import DehazeError
+from mlkd.media import colour, vips
+from mlkd.media.photo import Photo
+
+DEEPEST = 12
+
+
+def require_one_image(count: int) -> None:
+    if count > 1:
+        raise DehazeError(f"holds {count} images; only single images are handled")
+
+
+def from_decoder(pixels: np.ndarray, bits: int, orientation: int) -> np.ndarray:
+    """libheif turns the image upright, and leaves the low bits of deep pixels empty, so that white is not quite."""
+    pixels = np.require(np.atleast_3d(pixels), requirements=["C", "W"])
+    if bits > 8:
+        pixels |= pixels >> bits
+    return vips.as_stored(pixels, orientation)
+
+
+def for_encoder(pixels: np.ndarray, photo: Photo) -> tuple[np.ndarray, int]:
+    """Return the pixels, rounded to the depth at which they will be stored, and that depth."""
+    if pixels.dtype == np.uint8:
+        return pixels, 8
+    bits = min(photo.coding.bits or DEEPEST, DEEPEST)
+    scaled = vips.to_image(pixels).linear((2**bits - 1) / colour.white(pixels.dtype), 0.5)
+    return vips.to_pixels(scaled.cast("ushort")), bits
+
+
+def must_be_lossless(pixels: np.ndarray, photo: Photo) -> bool:
+    """libheif has one quality for colour and alpha, and alpha has to be exact."""
+    return photo.coding.lossless or pixels.shape[2] in (2, 4)

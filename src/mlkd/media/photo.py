@@ -1,0 +1,79 @@
+"""What every format's reader returns and its writer takes.
+
+Errors in this package's photo modules name only the cause ("is cut off"); the caller adds the file's name.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlkd.core.errors import DehazeError
+
+MAX_PIXELS = 1_000_000_000
+DEFAULT_QUALITY = 92
+CUT_OFF = "is cut off"
+
+Parts = list[bytes | memoryview]  # a file as pieces to be written in turn, which spares copies of large ones
+
+
+@dataclass(frozen=True, slots=True)
+class Appearance:
+    """The tags without which the pixels would be shown wrongly. Stripping metadata keeps them."""
+
+    orientation: int = 1  # as in EXIF
+    icc: bytes = b""
+    cicp: tuple[int, int] | None = None  # H.273 codes of the colour primaries and the transfer curve
+    png_colour_chunks: tuple[bytes, ...] = ()
+    png_gamma: float | None = None
+    no_data: float | None = None  # the value that marks holes in a map
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    """The first five move between formats. The others go back into the format that they came from."""
+
+    exif: bytes = b""  # starts at the TIFF header; also holds a TIFF's own tags, GeoTIFF among them
+    xmp: bytes = b""
+    xmp_extension: bytes = b""  # what did not fit in a JPEG's main packet
+    iptc: bytes = b""
+    photoshop: bytes = b""  # image resources, such as clipping paths
+    jpeg_segments: tuple[bytes, ...] | None = None
+    jpeg_trailer: bytes = b""
+    png_chunks: tuple[bytes, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Coding:
+    """How the pixels were compressed, so that the result can be compressed alike."""
+
+    quality: int = DEFAULT_QUALITY
+    chroma: str = "444"
+    lossless: bool = False  # in a format that is usually lossy
+    bits: int | None = None  # 10 or 12, where 16-bit pixels hold fewer
+    tiff_compression: str = "deflate"
+    tiff_tile: tuple[int, int] | None = None  # width and height
+    big_tiff: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    """A file's header. `decode` returns writable pixels as they are stored, rows × columns × channels.
+
+    The channels are grey or RGB, then alpha if there is any; or, with `cmyk`, four amounts of ink.
+    """
+
+    width: int
+    height: int
+    decode: Callable[[], np.ndarray]
+    cmyk: bool = False
+    appearance: Appearance = field(default_factory=Appearance)
+    metadata: Metadata = field(default_factory=Metadata)
+    coding: Coding = field(default_factory=Coding)
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DehazeError(f"is {width}×{height}, over the limit of {MAX_PIXELS // 10**6:,} megapixels")
+    if not width * height:
+        raise DehazeError("is damaged: its header gives no size")

@@ -1,0 +1,103 @@
+"""Reading and encoding photos of any supported format."""
+
+import mmap
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+import numpy as np
+import pyvips
+
+from mlkd.core.errors import DehazeError
+from mlkd.media import colour, formats
+from mlkd.media.photo import Parts, Photo
+
+MAP_FROM_BYTES = 1 << 28  # a file this large is mapped, so that its header can be judged before the rest is read
+DAMAGE = (
+    pyvips.Error,
+    struct.error,
+    ValueError,
+    LookupError,
+    EOFError,
+    RuntimeError,
+    OverflowError,
+    OSError,
+    SyntaxError,
+)
+HOLDS_CMYK = ("JPEG", "TIFF")
+
+
+class Codec(Protocol):
+    """What each format's module provides."""
+
+    def read(self, data: bytes) -> Photo: ...
+    def write(self, pixels: np.ndarray, photo: Photo) -> Parts: ...
+    def stamped(self, parts: Parts, stamp: bytes) -> Parts: ...
+
+
+def codec(format_name: str) -> Codec:
+    return cast(Codec, import_module(f"mlkd.media.{format_name.lower()}"))
+
+
+@contextmanager
+def _reporting_damage(format_name: str) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        # The libraries' own words are left out: libvips keeps one error text for all threads.
+        raise DehazeError(f"is a damaged or cut-off {format_name} file") from error
+
+
+@dataclass(frozen=True, slots=True)
+class PhotoFile:
+    data: bytes
+    format: str
+    photo: Photo
+
+    def decode(self) -> np.ndarray:
+        with _reporting_damage(self.format):
+            return self.photo.decode()
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise DehazeError("is not a regular file")
+        if formats.is_raw_name(path):
+            raise DehazeError(formats.RAW)
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size < MAP_FROM_BYTES:
+                return file.read()
+            return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except FileNotFoundError:
+        raise DehazeError("does not exist") from None
+    except OSError as error:
+        raise DehazeError(f"cannot be read: {error.strerror}") from error
+
+
+def open_photo(path: Path) -> PhotoFile:
+    """Read a photo's header and metadata, and refuse what could not be dehazed rightly."""
+    if not (data := _contents(path)):
+        raise DehazeError("is empty")
+    format_name = formats.format_of(data[:256], path)
+    with _reporting_damage(format_name):
+        photo = codec(format_name).read(data)
+    colour.refuse_hdr(photo.appearance)
+    return PhotoFile(data, format_name, photo)
+
+
+def encode(pixels: np.ndarray, photo: Photo, format_name: str) -> Parts:
+    """Return a file of these pixels, with the tags, metadata and coding of `photo`."""
+    if photo.cmyk and format_name not in HOLDS_CMYK:
+        pixels, appearance = colour.to_srgb(pixels, photo.appearance, cmyk=True)
+        photo = replace(photo, cmyk=False, appearance=appearance)
+    try:
+        return codec(format_name).write(pixels, photo)
+    except (pyvips.Error, ValueError, RuntimeError, OSError) as error:
+        raise DehazeError(f"cannot be encoded as {format_name}: {' '.join(str(error).split())}") from error
