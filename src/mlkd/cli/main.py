@@ -6,6 +6,7 @@ import typer
 
 from mlkd.cli.ablate import ablate
 from mlkd.cli.evaluate import evaluate
+from mlkd.cli.export import export
 from mlkd.cli.models import models
 from mlkd.cli.run import run
 from mlkd.cli.train import train
@@ -20,7 +21,7 @@ app = typer.Typer(
 )
 
 
-for command in (run, models, train, evaluate, ablate):
+for command in (run, models, train, evaluate, ablate, export):
     app.command("eval" if command is evaluate else None)(command)
 
 

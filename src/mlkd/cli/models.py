@@ -31,7 +31,8 @@ def models(
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole cards, recipes included.")] = False,
 ) -> None:
     """Show the bundled models and their cards."""
-    from mlkd.weights import list_models, locate, read_card
+    from mlkd.runtime.backends import describe
+    from mlkd.weights import list_models, locate
 
-    cards = [read_card(locate(model))] if model else list_models()
+    cards = [describe(locate(model))[0]] if model else list_models()
     print(f"[{', '.join(card.to_json() for card in cards)}]" if as_json else "\n\n".join(map(_describe, cards)))

@@ -5,6 +5,9 @@ from typing import Any
 
 GRAPH_KEY = "mlkd.graph"  # in a weights file's metadata
 INPUT = "image"
+# Every ONNX file of ours has these two tensors, between which lies the network alone.
+VIEW, FIELD = "view", "field"
+PRECISION_KEY = "mlkd.precision"  # in an ONNX file's metadata
 
 
 @dataclass(frozen=True, slots=True)

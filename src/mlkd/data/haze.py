@@ -100,7 +100,7 @@ def add_haze(clear: Tensor, haze: Haze, seed: int, depth: Tensor | None = None) 
         size = (depth.shape[2], depth.shape[3])
     transmission = torch.exp(-forecast("density") * distance * patches)
     exposure = forecast("exposure")
-    clear, airlight = clear * exposure, _airlight(forecast, draws, size) * exposure
+    clear, airlight = (clear * exposure).clamp_(max=1), (_airlight(forecast, draws, size) * exposure).clamp(max=1)
     linear = draws.chance(forecast("linear_share"))
 
     hazy = _scatter(clear, transmission, airlight, linear)

@@ -12,6 +12,7 @@ from mlkd.data.images import read_rgb
 from mlkd.data.layouts import Sample, fail_on, list_images
 from mlkd.evaluate.dark_channel import dark_channel_prior
 from mlkd.runtime.dehazer import Dehazer
+from mlkd.weights import is_export
 from mlkd.weights.graph import multiply_accumulates
 
 TABLE_2_SIDE = 256
@@ -32,7 +33,8 @@ def from_callable(name: str, dehaze: Callable[[np.ndarray], np.ndarray]) -> Meth
 
 
 def from_dehazer(name: str, dehazer: Dehazer) -> Method:
-    operations = multiply_accumulates(dehazer.path, *dehazer.view_shape(TABLE_2_SIDE, TABLE_2_SIDE))
+    shape = dehazer.view_shape(TABLE_2_SIDE, TABLE_2_SIDE)
+    operations = None if is_export(dehazer.path) else multiply_accumulates(dehazer.path, *shape)
     return Method(name, lambda hazy, _: dehazer(hazy), dehazer.card.parameters, operations)
 
 

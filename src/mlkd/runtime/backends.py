@@ -1,31 +1,81 @@
-"""Choosing what runs the network."""
+"""Choosing what runs the network. A device or precision that was asked for is used, or is an error."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from mlkd.core.card import ModelCard
-from mlkd.core.errors import DehazeError
-from mlkd.weights import read_card
+from mlkd.core.card import CARD_KEY, ModelCard
+from mlkd.core.errors import DehazeError, needs_extra
+from mlkd.core.graph import PRECISION_KEY
+from mlkd.weights import is_export, read_card
 from mlkd.weights.graph import read_graph
+
+# What each device makes of a weights file; "auto" takes the first. An export brings its own precision.
+PRECISIONS = {"cpu": ("fp32",), "cuda": ("fp32", "fp16"), "tensorrt": ("fp16", "fp32")}
+
+Network = Callable[[np.ndarray], np.ndarray]  # from an NCHW image in [-1, 1] to its field
 
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    run: Callable[[np.ndarray], np.ndarray]  # from an NCHW image in [-1, 1] to its field
+    run: Network
     card: ModelCard
     device: str
     precision: str
 
 
-def open_backend(path: Path, device: str, precision: str) -> Backend:
-    if device not in ("auto", "cpu"):
-        raise DehazeError(f"unknown device {device!r}; choose auto or cpu")
-    if precision not in ("auto", "fp32"):
-        raise DehazeError(f"unknown precision {precision!r}; choose auto or fp32")
-    from mlkd.runtime.cpu import CpuBackend
+def describe(path: Path) -> tuple[ModelCard, str | None]:
+    """Return the card of a weights file or an export, and an export's precision."""
+    if not is_export(path):
+        return read_card(path), None
+    from mlkd.runtime.cpu import read_export
 
-    card = read_card(path)
-    return Backend(CpuBackend(read_graph(path)), card, "cpu", "fp32")
+    _, metadata = read_export(path)
+    return ModelCard.from_json(metadata[CARD_KEY], path), metadata[PRECISION_KEY]
+
+
+def _best_device(path: Path, card: ModelCard, precision: str) -> str:
+    # On a reduced copy the network takes milliseconds on a CPU, and loading CUDA takes seconds.
+    wants_gpu = not is_export(path) and (card.working_size is None or precision == "fp16")
+    if wants_gpu and shutil.which("nvidia-smi") and find_spec("torch"):
+        import torch
+
+        if torch.cuda.is_available():
+            return "cuda"
+    return "cpu"
+
+
+def _open_network(path: Path, card: ModelCard, device: str, precision: str) -> Network:
+    if device == "cuda":
+        if is_export(path):
+            raise DehazeError(f"{path}: the cuda device runs weights files; run an export on tensorrt or cpu")
+        with needs_extra("cuda", "the cuda device"):
+            from mlkd.runtime.cuda import open_cuda
+        return open_cuda(path, card, precision)
+    if device == "tensorrt":
+        with needs_extra("tensorrt", "the tensorrt device"):
+            from mlkd.runtime.tensorrt import open_tensorrt
+
+            return open_tensorrt(path, card, precision)
+    from mlkd.runtime.cpu import CpuModel, build_model, read_export
+
+    return CpuModel(read_export(path)[0] if is_export(path) else build_model(read_graph(path)))
+
+
+def open_backend(path: Path, device: str, precision: str) -> Backend:
+    if device != "auto" and device not in PRECISIONS:
+        raise DehazeError(f"unknown device {device!r}; choose from auto, {', '.join(PRECISIONS)}")
+    card, exported = describe(path)
+    device = _best_device(path, card, precision) if device == "auto" else device
+    offered = (exported,) if exported else PRECISIONS[device]
+    if precision != "auto" and precision not in offered:
+        raise DehazeError(
+            f"{path.name} runs on {device} in {' or '.join(offered)}, not {precision}; "
+            "mlkd export makes files in fp32, fp16 and int8"
+        )
+    precision = offered[0] if precision == "auto" else precision
+    return Backend(_open_network(path, card, device, precision), card, device, precision)

@@ -1,11 +1,14 @@
 """The CPU back end, on OpenVINO."""
 
 import threading
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlkd.core.graph import INPUT, Node
+from mlkd.core.card import CARD_KEY
+from mlkd.core.errors import DehazeError
+from mlkd.core.graph import FIELD, INPUT, PRECISION_KEY, VIEW, Node
 from mlkd.runtime.private_imports import import_openvino
 from mlkd.weights.graph import Graph
 
@@ -56,15 +59,38 @@ def build_model(graph: Graph) -> Any:
     return openvino.Model([values[graph.nodes[-1].output]], [values[INPUT]])
 
 
-class CpuBackend:
-    """Maps an NCHW image in [-1, 1] to its field. One call uses every core, so threads take turns."""
+def read_export(path: Path) -> tuple[Any, dict[str, str]]:
+    """Return the network inside an exported file, free of the file's fixed sizes, and the file's metadata."""
+    try:
+        model = read_onnx(path.read_bytes())
+        metadata = {key: model.get_rt_info(["framework", key]).astype(str) for key in (CARD_KEY, PRECISION_KEY)}
+    except (RuntimeError, OSError) as error:
+        raise DehazeError(f"{path}: not an ONNX file that mlkd exported") from error
+    tensors = {name: output for node in model.get_ops() for output in node.outputs() for name in output.get_names()}
+    view = ops.parameter([1, 3, -1, -1], np.float32)
+    for consumer in tensors[VIEW].get_target_inputs():
+        consumer.replace_source_output(view.output(0))
+    network = openvino.Model([tensors[FIELD]], [view])
+    network.validate_nodes_and_infer_types()
+    return network, metadata
 
-    def __init__(self, graph: Graph) -> None:
+
+def read_onnx(content: bytes) -> Any:
+    return openvino.Core().read_model(content)
+
+
+class CpuModel:
+    """A compiled OpenVINO model. One call uses every core, so threads take turns."""
+
+    def __init__(self, model: Any) -> None:
         # Left alone, OpenVINO lowers the precision on some CPUs and pins the caller's thread to a core.
         settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        self._request = openvino.Core().compile_model(build_model(graph), "CPU", settings).create_infer_request()
+        self._request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         self._lock = threading.Lock()
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
+    def outputs(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
         with self._lock:
-            return self._request.infer([image])[0]
+            return self._request.infer(inputs).to_tuple()
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        return self.outputs(*inputs)[0]

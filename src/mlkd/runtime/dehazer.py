@@ -84,23 +84,20 @@ class Dehazer:
         colours = slice(None, None, -1 if bgr else 1)
         view = upright(network_view(pixels, None if shape == pixels.shape[:2] else shape), orientation)
         maps = as_stored(self._run(view[:, :, colours]), orientation)
-        k, b = maps[:, :, :1], maps[:, :, 1:]
-        if pixels.shape[2] < 3:
-            b = (b * LUMA).sum(2, keepdims=True)
-        # J = K·I − B + I holds in [-1, 1]; this is the same map in [0, 1].
-        return Field(1 + k, -(k + b[:, :, colours]) / 2).scaled(self.strength)
+        field = Field.from_network(maps).scaled(self.strength)
+        offset = (field.offset * LUMA).sum(2, keepdims=True) if pixels.shape[2] < 3 else field.offset[:, :, colours]
+        return Field(field.gain, offset)
 
     def _run(self, view: np.ndarray) -> np.ndarray:
         """Return K and B for an upright RGB view, as rows × columns × 4."""
         height, width = view.shape[:2]
-        architecture = self.card.architecture
+        multiple = self.card.architecture.size_multiple
         image = np.multiply(view.transpose(2, 0, 1)[None], 2, order="C")
         image -= 1
-        below, beside = -height % architecture.size_multiple, -width % architecture.size_multiple
+        below, beside = -height % multiple, -width % multiple
         if below or beside:
             image = np.pad(image, ((0, 0), (0, 0), (0, below), (0, beside)), mode="edge")
-        maps = self._backend.run(image)[0].transpose(1, 2, 0)
-        return maps[: -(-height // architecture.pool), : -(-width // architecture.pool)]
+        return self._backend.run(image)[0].transpose(1, 2, 0)[:height, :width]
 
 
 @cache

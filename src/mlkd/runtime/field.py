@@ -73,6 +73,12 @@ class Field:
     gain: np.ndarray
     offset: np.ndarray
 
+    @classmethod
+    def from_network(cls, maps: np.ndarray) -> "Field":
+        """Convert K and B, rows × columns × channels. Their J = K·I − B + I holds where black is −1."""
+        k, b = maps[:, :, :1], maps[:, :, 1:]
+        return cls(1 + k, (k + b) / -2)
+
     def scaled(self, strength: float) -> "Field":
         return Field(1 + (self.gain - 1) * np.float32(strength), self.offset * np.float32(strength))
 

@@ -1,12 +1,14 @@
 """Importing inference runtimes without their telemetry, and without touching the user's settings for them."""
 
 import importlib
+import os
 import sys
 import threading
 from types import ModuleType
 from typing import Any
 
 CONVERTER = "openvino.tools.ovc"
+ONNX_RUNTIME_SWITCH = "ORT_DISABLE_TELEMETRY"
 _lock = threading.Lock()
 
 
@@ -26,3 +28,16 @@ def import_openvino() -> ModuleType:
             finally:
                 del sys.modules[CONVERTER]
     return importlib.import_module("openvino")
+
+
+def import_onnxruntime() -> ModuleType:
+    """ONNX Runtime reads its switch as it loads, so the variable is set for just that long."""
+    with _lock:
+        before = os.environ.get(ONNX_RUNTIME_SWITCH)
+        os.environ[ONNX_RUNTIME_SWITCH] = "1"
+        try:
+            return importlib.import_module("onnxruntime")
+        finally:
+            del os.environ[ONNX_RUNTIME_SWITCH]
+            if before is not None:
+                os.environ[ONNX_RUNTIME_SWITCH] = before

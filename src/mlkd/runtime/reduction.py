@@ -27,8 +27,9 @@ def as_stored(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 def working_shape(height: int, width: int, long_side: int, multiple: int) -> tuple[int, int]:
     """Return the rows and columns nearest to the image's proportions that the network accepts."""
-    scale = long_side / max(height, width) / multiple
-    return max(1, round(height * scale)) * multiple, max(1, round(width * scale)) * multiple
+    unit = max(height, width) * multiple
+    rows, columns = (max(1, (side * long_side + unit // 2) // unit) * multiple for side in (height, width))
+    return rows, columns
 
 
 def _resized(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -37,6 +37,7 @@ class Model:
 
     def __post_init__(self) -> None:
         _require(self.working_size is None or self.working_size >= 16, "model.working_size must be at least 16")
+        _require(self.working_size or self.pool == 1, "model.pool above 1 needs a model.working_size")
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,10 @@ def locate(model: str | os.PathLike[str]) -> Path:
     return path
 
 
+def is_export(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
 def read_metadata(path: Path) -> dict[str, str]:
     try:
         with safe_open(path, "numpy") as file:

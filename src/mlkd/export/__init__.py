@@ -1,0 +1,1 @@
+"""Self-contained ONNX files in FP32, FP16 and INT8."""

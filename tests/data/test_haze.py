@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from mlkd.data.batches import Batches
+from mlkd.data.depth import invent_depth
+from mlkd.data.draws import Draws
+from mlkd.data.haze import Haze, Weather, add_haze
+from mlkd.data.layouts import find_samples
+from mlkd.data.scenes import generated_scene
+
+CLEAR = torch.from_numpy(np.stack([generated_scene(32, 48, seed) for seed in range(4)])).permute(0, 3, 1, 2) / 255
+WILD = Weather(
+    density=(0, 9), tint=0.1, blue=(0, 0.3), patchiness=(0, 1), glow=0.2, linear_share=0.5, exposure=(0.4, 1.1)
+)
+
+
+def test_given_depth_follows_equation_1():
+    depth = torch.rand(4, 1, 32, 48, generator=torch.Generator().manual_seed(0))
+    hazy, target = add_haze(CLEAR, Haze((Weather(density=(1.5, 1.5), airlight=(0.8, 0.8)),)), 0, depth)
+    transmission = torch.exp(-1.5 * depth)
+    torch.testing.assert_close(hazy, CLEAR * transmission + 0.8 * (1 - transmission), atol=0.51 / 255, rtol=0)
+    torch.testing.assert_close(target, CLEAR)
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_any_weather_is_seeded_and_in_range(seed):
+    haze = Haze((WILD,), max_gain=6, max_sky_gain=3, regrade=1, noise=0.02, jpeg_share=0.5)
+    pair = torch.stack(add_haze(CLEAR, haze, seed))
+    assert 0 <= pair.min() <= pair.max() <= 1
+    assert torch.equal(pair, torch.stack(add_haze(CLEAR, haze, seed)))
+    assert not torch.equal(pair, torch.stack(add_haze(CLEAR, haze, seed + 1)))
+
+
+def test_a_share_of_photos_is_left_clear():
+    haze = Haze((Weather(share=1, density=(0, 0)), Weather(share=3)), noise=0.01, jpeg_share=1)
+    assert [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5), strict=True)].count(True) == 1
+
+
+def test_haze_too_dense_to_undo_stays_in_the_target():
+    haze = Haze((Weather(density=(30, 30), nearest=(1, 1), airlight=(0.9, 0.9)),), max_gain=6, max_sky_gain=3)
+    assert (add_haze(CLEAR, haze, 0)[1] - 0.9).abs().max() < 0.01
+
+
+def test_made_up_depth_puts_the_sky_farthest():
+    photo = CLEAR * 0.5
+    photo[:, :, :12] = torch.tensor([0.55, 0.7, 0.95]).view(3, 1, 1)
+    depth, sky = invent_depth(photo, Draws.seeded(0, photo))
+    assert sky[:, :, :10].min() > 0.9 > 0.1 > sky[:, :, 16:].max()
+    assert depth[:, :, :10].min() > depth[:, :, 16:].max()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_haze_is_made_on_the_gpu():
+    hazy, target = add_haze(CLEAR.cuda(), Haze(jpeg_share=0.5), 0)
+    assert hazy.is_cuda
+    assert hazy.mean() > target.mean()
+
+
+def test_crops_keep_their_scale_stay_paired_and_flip_only_sideways(tmp_path):
+    rows, columns = np.mgrid[:40, :60].astype(np.uint8)
+    for role, blue in (("hazy", 200), ("clear", 0)):
+        (tmp_path / role).mkdir()
+        Image.fromarray(np.dstack([rows, columns, np.full_like(rows, blue)])).save(tmp_path / role / "1.png")
+    batch = Batches(find_samples(tmp_path), size=16, crop=8, whole_scenes=False, seed=0)[0]
+    assert torch.equal(batch.hazy[:, :2], batch.clear[:, :2])
+    assert batch.clear[:, 0].int().diff(dim=1).unique().tolist() == [1]
+    assert batch.clear[:, 1].int().diff(dim=2).unique().tolist() == [-1, 1]
+    hazy, clear = batch.pair(Haze(), torch.device("cpu"))
+    assert (hazy[0, 2, 0, 0], clear.min()) == (pytest.approx(200 / 127.5 - 1), -1)
+
+
+def test_a_depth_map_on_disk_reaches_the_batch(tmp_path):
+    for name in ("clear/a.png", "clear/b.png", "depth/a.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (20, 16), 90).save(tmp_path / name)
+    batch = Batches(find_samples(tmp_path), size=2, crop=8, whole_scenes=True, seed=0)[0]
+    assert sorted(batch.depth.mean((1, 2, 3)).tolist()) == [-1, 1]
+    assert batch.pair(Haze(), torch.device("cpu"))[0].isfinite().all()

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlkd.runtime import field as field_module
+from mlkd.runtime.field import Field, peak_value
+
+sides = st.integers(1, 70)
+
+
+def random_field(rows, columns):
+    random = np.random.default_rng(1)
+    return Field(
+        random.random((rows, columns, 1), np.float32) + 0.6, random.random((rows, columns, 3), np.float32) - 0.6
+    )
+
+
+def random_pixels(shape, dtype):
+    return (np.random.default_rng(2).random(shape) * peak_value(np.dtype(dtype))).astype(dtype)
+
+
+def assert_is_bilinear_affine(field, pixels):
+    peak = peak_value(pixels.dtype)
+    maps = torch.from_numpy(np.concatenate([field.gain, field.offset], 2)).permute(2, 0, 1)[None].double()
+    maps = torch.nn.functional.interpolate(maps, pixels.shape[:2], mode="bilinear")[0].permute(1, 2, 0).numpy()
+    expected = (maps[:, :, :1] * pixels + maps[:, :, 1:] * peak).clip(0, peak)
+    np.testing.assert_allclose(field.apply(pixels), expected, atol=1e-5 if peak == 1 else 0.53)
+
+
+@given(sides, sides, st.integers(1, 12), st.integers(1, 12), st.sampled_from([np.uint8, np.uint16, np.float32]))
+def test_apply_is_a_bilinear_affine_map(height, width, rows, columns, dtype):
+    assert_is_bilinear_affine(random_field(rows, columns), random_pixels((height, width, 3), dtype))
+
+
+def test_threads_share_a_large_image_without_a_seam(monkeypatch):
+    monkeypatch.setattr(field_module, "CORES", 3)
+    assert_is_bilinear_affine(random_field(9, 16), random_pixels((1001, 1203, 3), np.uint8))
+
+
+@given(st.integers(1, 59))
+def test_strips_in_place_equal_the_whole(cut):
+    field, pixels = random_field(5, 7), random_pixels((60, 41, 3), np.uint8)
+    whole = field.apply(pixels)
+    for top, strip in ((0, pixels[:cut]), (cut, pixels[cut:])):
+        field.apply(strip, out=strip, top=top, height=60)
+    assert np.array_equal(pixels, whole)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_alpha_and_strength_zero_are_exact(dtype):
+    field, pixels = random_field(4, 4), random_pixels((50, 60, 4), dtype)
+    assert np.array_equal(field.apply(pixels)[:, :, 3], pixels[:, :, 3])
+    assert np.array_equal(field.scaled(0).apply(pixels), pixels)

@@ -1,0 +1,52 @@
+"""The runtime computes what the PyTorch definition does."""
+
+import numpy as np
+import pytest
+import torch
+
+from mlkd import Dehazer
+from mlkd.nn.network import reconstruct
+from mlkd.nn.storage import load_network
+from mlkd.runtime.reduction import network_view
+
+
+def images(height, width):
+    noise = np.random.default_rng(0).random((height, width, 3), np.float32)
+    return [np.zeros_like(noise), np.ones_like(noise), noise]
+
+
+def tensor(image):
+    return torch.from_numpy(image.copy()).permute(2, 0, 1)[None] * 2 - 1
+
+
+def picture(result):
+    return (result[0].permute(1, 2, 0).detach().numpy() / 2 + 0.5).clip(0, 1)
+
+
+@pytest.mark.parametrize("shape", [{}, {"heads": 1}, {"heads": 4, "expand": True}, {"shuffle": False}])
+def test_native_models(random_model, shape):
+    network, path = random_model(**shape)
+    dehazer = Dehazer(path, "cpu")
+    for size in [(1, 1), (2, 37), (33, 47)]:
+        for image in images(*size):
+            np.testing.assert_allclose(dehazer(image), picture(network(tensor(image))), atol=2e-5)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 301), (333, 517)])
+def test_the_bundled_model(size):
+    dehazer = Dehazer()
+    network = load_network(dehazer.path, dehazer.card)
+    for image in images(*size):
+        field = network.field(tensor(network_view(image, dehazer.view_shape(*size))))
+        np.testing.assert_allclose(dehazer(image), picture(reconstruct(tensor(image), field)), atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(300, 451), (1080, 1920)])
+def test_the_view_is_reduced_as_in_training(size):
+    from mlkd.data.scenes import generated_scene
+
+    image = generated_scene(*size)
+    expected = torch.nn.functional.interpolate(
+        tensor(image / np.float32(255)), (144, 256), mode="bilinear", antialias=True
+    )
+    assert np.abs(network_view(image, (144, 256)) - picture(expected)).mean() < 1.5 / 255
