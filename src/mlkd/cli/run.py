@@ -5,14 +5,49 @@ from typing import Annotated
 
 import typer
 
-from mlkd.cli import options, photo_run
+from mlkd.cli import options, photo_run, video_options
+from mlkd.core.errors import DehazeError
 from mlkd.jobs.settings import PhotoSettings
+from mlkd.media.video.addresses import Address, is_video
+from mlkd.media.video.settings import VideoSettings
+
+VIDEO_DEFAULTS = VideoSettings()
+PHOTO_ONLY = ("quality", "compare", "haze_map", "html")
+
+
+def _run_all(inputs: list[str], output: str | None, settings: PhotoSettings, video_settings: VideoSettings) -> int:
+    addresses = [Address.parse(name) for name in inputs]
+    videos = [address for address in addresses if is_video(address)]
+    photos = [Path(address.location) for address in addresses if address not in videos]
+    if not videos:
+        if output is not None and (target := Address.parse(output)).kind != "file":
+            raise DehazeError(f"{target}: photos are written only to files")
+        return photo_run.run_photos(photos, output, settings)
+    if not photos and (unused := next((name for name in PHOTO_ONLY if getattr(settings, name)), None)):
+        hint = "; a video's is set with --crf" * (unused == "quality")
+        raise DehazeError(f"--{unused.replace('_', '-')} is for photos{hint}")
+    from mlkd.cli.video_run import run_videos
+    from mlkd.jobs.video.plan import plan_videos
+
+    pairs = plan_videos(videos, output, alone=len(inputs) == 1)
+    status = photo_run.run_photos(photos, output and f"{output}/", settings) if photos else 0
+    return status if status == photo_run.INTERRUPTED else max(status, run_videos(pairs, settings, video_settings))
 
 
 def run(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Photos or folders.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Photos, folders or videos; or one stream URL, camera:N, or - for a pipe."
+        ),
+    ],
     output: Annotated[
-        str | None, typer.Option("--output", "-o", help="A file or a folder. [default: NAME-dehazed, beside the input]")
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="A file or a folder; for video also a URL, or - for raw frames. [default: NAME-dehazed, beside the input]",
+        ),
     ] = None,
     model: options.Model = "general",
     strength: Annotated[
@@ -27,8 +62,18 @@ def run(
     haze_map: photo_run.HazeMap = False,
     html: photo_run.Html = None,
     workers: photo_run.Workers = None,
+    codec: video_options.Codec = None,
+    crf: video_options.Crf = None,
+    preset: video_options.Preset = None,
+    size: video_options.Size = None,
+    rate: video_options.Rate = None,
+    pixel_format: video_options.PixelFormat = VIDEO_DEFAULTS.pixel_format,
+    timeout: video_options.Timeout = VIDEO_DEFAULTS.timeout_s,
+    reconnect: video_options.Reconnect = VIDEO_DEFAULTS.reconnect_s,
+    drop: video_options.Drop = None,
+    input_options: video_options.InputOptions = None,
 ) -> None:
-    """Remove the haze from photos."""
+    """Remove the haze from photos, videos and live streams."""
     settings = PhotoSettings(
         model=model,
         device=device,
@@ -42,4 +87,20 @@ def run(
         html=html,
         workers=workers,
     )
-    raise typer.Exit(photo_run.run_photos([Path(name) for name in inputs], output, settings))
+    video_settings = VideoSettings(
+        codec=codec,
+        crf=crf,
+        preset=preset,
+        strip_metadata=strip_metadata,
+        size=video_options.parse_size(size),
+        frame_rate=video_options.parse_rate(rate),
+        pixel_format=pixel_format,
+        timeout_s=timeout,
+        reconnect_s=reconnect,
+        drop=drop,
+        input_options=video_options.parse_input_options(input_options),
+    )
+    try:
+        raise typer.Exit(_run_all(inputs, output, settings, video_settings))
+    except DehazeError as error:
+        raise DehazeError(photo_run._printable(str(error))) from None

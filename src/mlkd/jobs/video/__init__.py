@@ -1,0 +1,1 @@
+"""Dehazing a video, from any source to any target. It needs the `video` extra."""

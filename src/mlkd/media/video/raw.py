@@ -1,0 +1,48 @@
+"""Bare frames on standard output, for a program that takes pixels."""
+
+import os
+from collections.abc import Callable
+
+import av
+
+from mlkd.core.errors import DehazeError
+from mlkd.media.video.colour import Coding
+from mlkd.media.video.fitting import Fitter
+from mlkd.media.video.opening import raw_format, widen_pipe
+from mlkd.media.video.orientation import Turn
+from mlkd.media.video.reader import Piece, Reader
+from mlkd.media.video.settings import VideoSettings
+
+STDOUT = 1
+
+
+class RawWriter:
+    """Writes upright frames of one size, without padding. Raises `BrokenPipeError` once nobody reads them."""
+
+    def __init__(self, reader: Reader, settings: VideoSettings, notify: Callable[[str], None]) -> None:
+        first, name = reader.first, raw_format(settings.pixel_format).name
+        # Raw frames carry no tags, so their range must be the one that the format's name implies.
+        coding = Coding(Coding.of(first).matrix, full_range=name.startswith(("yuvj", "gray")))
+        self._fit = Fitter(av.VideoFormat(name, first.width, first.height), coding, Turn.of(first))
+        self._packer = packer = av.VideoCodecContext.create("rawvideo", "w")
+        packer.width, packer.height, packer.pix_fmt = self._fit.width, self._fit.height, name
+        packer.thread_count = 1
+        widen_pipe(STDOUT)
+        if reader.address.kind != "pipe" or not settings.size:
+            notify(f"raw frames are {packer.width}x{packer.height} {name}, at {reader.frame_rate} a second")
+
+    def write(self, piece: Piece) -> None:
+        if not isinstance(piece.content, av.VideoFrame):
+            return
+        for packet in self._packer.encode(self._fit(piece.content)):
+            rest = memoryview(packet)
+            try:
+                while rest:
+                    rest = rest[os.write(STDOUT, rest) :]
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                raise DehazeError(f"standard output cannot be written: {error.strerror}") from error
+
+    def close(self) -> None:
+        """Every frame has already left."""
