@@ -19,11 +19,15 @@ def read(data: bytes) -> Photo:
     image = vips.open_image(data, "heifload", unlimited=True)
     heif_pixels.require_one_image(image.get_n_pages())
     bits, orientation = image.get("bits-per-sample"), properties.orientation
-    channels = image[[0, 3][: image.bands - 2]] if properties.av1_grey else image
     block = exif.without_thumbnail(vips.field(image, "exif-data").removeprefix(exif.PREFIX))
+
+    def decode() -> np.ndarray:
+        pixels = vips.decode(data, "heifload", unlimited=True)
+        return heif_pixels.from_decoder(pixels[:, :, ::3] if properties.av1_grey else pixels, bits, orientation)
+
     return Photo(
         *((image.width, image.height) if orientation < 5 else (image.height, image.width)),
-        lambda: heif_pixels.from_decoder(vips.to_pixels(channels), bits, orientation),
+        decode,
         appearance=Appearance(orientation, vips.field(image, "icc-profile-data"), properties.cicp),
         metadata=Metadata(block, xmp.without_stale(vips.field(image, "xmp-data"))),
         coding=Coding(chroma=properties.av1_chroma, lossless=properties.stores_rgb, bits=bits),

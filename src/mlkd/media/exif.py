@@ -48,7 +48,8 @@ def from_tags(directory: ifd.Directory) -> bytes:
 
 def for_output(photo: Photo, *, with_iptc: bool = False) -> bytes:
     """Return the photo's EXIF with its true orientation, and with its IPTC for a format that has no other place."""
-    exif, changes = photo.metadata.exif, {}
+    exif = photo.metadata.exif
+    changes: ifd.Directory = {}
     present = tags(exif)
     if orientation(present) != photo.appearance.orientation:
         changes[ORIENTATION] = ifd.Entry.of(ifd.SHORT, [photo.appearance.orientation])
@@ -56,4 +57,4 @@ def for_output(photo: Photo, *, with_iptc: bool = False) -> bytes:
         changes[ifd.IPTC] = ifd.Entry(ifd.UNDEFINED, photo.metadata.iptc)
     if not changes:
         return exif
-    return bytes(ifd.Writer(exif).finish(present | changes)) if present else from_tags({**changes})
+    return bytes(ifd.Writer(exif).finish(present | changes)) if present else from_tags(changes)

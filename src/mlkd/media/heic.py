@@ -29,8 +29,10 @@ def read(data: bytes) -> Photo:
     if file.premultiplied_alpha:
         raise DehazeError("has premultiplied alpha, which is not supported in HEIC")
     info, orientation = file.info, properties.orientation
+    width, height = file.size if orientation < 5 else file.size[::-1]
     return Photo(
-        *(file.size if orientation < 5 else file.size[::-1]),
+        width,
+        height,
         lambda: heif_pixels.from_decoder(np.asarray(file), info["bit_depth"], orientation),
         appearance=Appearance(orientation, info.get("icc_profile") or b"", properties.cicp),
         metadata=Metadata(
@@ -63,7 +65,7 @@ def write(pixels: np.ndarray, photo: Photo) -> Parts:
         full_range_flag=1,
         icc_profile=(appearance.icc if appearance.cicp else colour.profile_for(appearance, "HEIC")) or None,
         exif=exif.PREFIX + block if block else None,  # the rotation is taken from this
-        xmp=xmp.whole(photo.metadata) or None,
+        xmp=xmp.with_orientation(xmp.whole(photo.metadata), appearance.orientation) or None,  # or else from this
         metadata=[{"type": "iptc", "content_type": "", "data": iptc}] if iptc else [],
     )
     return [file.getvalue()]

@@ -68,7 +68,7 @@ def read_properties(data: bytes) -> Properties:
     main = dict(own)
     check_size(*struct.unpack_from(">II", main[b"ispe"], 4))
     nclx = next(
-        (struct.unpack_from(">HHH", box, 4) for kind, box in own if (kind, box[:4]) == (b"colr", b"nclx")), None
+        (struct.unpack_from(">HHH", box, 4) for kind, box in own if (kind, bytes(box[:4])) == (b"colr", b"nclx")), None
     )
     mirror = main[b"imir"][0] & 1 if b"imir" in main else None
     # In a grid, the coding is a property of the tiles, which are listed before those of any alpha.

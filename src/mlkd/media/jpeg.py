@@ -49,7 +49,7 @@ def _decode(data: bytes, channels: int) -> np.ndarray:
         if not any(quirk in str(error) for quirk in (*HARMLESS, "subsampling")):
             raise DehazeError(f"is damaged: {str(error).rpartition('(): ')[2]}") from error
         # libvips reads on past a quirk, and knows the rare kinds of subsampling.
-        return vips.to_pixels(vips.open_image(data, "jpegload", unlimited=True))
+        return vips.decode(data, "jpegload", unlimited=True)
     return np.invert(pixels, out=pixels) if channels == 4 else pixels  # JPEG stores inks inverted
 
 

@@ -103,7 +103,7 @@ def read(data: bytes) -> Photo:
     )
 
     def decode() -> np.ndarray:
-        return vips.to_pixels(vips.open_image(data, "pngload", unlimited=True))
+        return vips.decode(data, "pngload", unlimited=True)
 
     return Photo(width, height, decode, appearance=appearance, metadata=metadata)
 

@@ -86,7 +86,7 @@ def _tiled_planes(data: bytes, tags: Directory) -> np.ndarray:
             grey[tag] = Entry.of(
                 ifd.LONG8 if writer.big else ifd.LONG, np.split(np.array(numbers(tags, tag)), samples)[plane]
             )
-        planes.append(vips.to_pixels(vips.open_image(bytes(writer.finish(grey)), "tiffload")))
+        planes.append(vips.decode(bytes(writer.finish(grey)), "tiffload"))
     return np.concatenate(planes, 2)
 
 
@@ -105,7 +105,7 @@ def _decode(data: bytes, tags: Directory) -> np.ndarray:
     elif number(tags, PLANAR) == 2 and TILE_OFFSETS in tags and number(tags, SAMPLES, 1) > 1:
         pixels = _tiled_planes(data, tags)
     else:
-        pixels = vips.to_pixels(vips.open_image(data, "tiffload", unlimited=True))
+        pixels = vips.decode(data, "tiffload", unlimited=True)
     if pixels.dtype.kind == "f" and not 0 <= pixels.min() <= pixels.max() <= 1:
         raise DehazeError("has float values outside 0 to 1, so it is HDR or measurements")
     return pixels

@@ -14,7 +14,10 @@ pyvips.cache_set_max(0)
 
 
 def open_image(data: bytes, loader: str, **options: Any) -> pyvips.Image:
-    """Read the header. From memory, because libvips takes brackets in a file's name for options."""
+    """Read the header. From memory, because libvips takes brackets in a file's name for options.
+
+    The image does not keep `data` alive: the caller must, until it has the pixels.
+    """
     source = pyvips.Source.new_from_memory(data)
     return getattr(pyvips.Image, f"{loader}_source")(source, access="sequential", **{"fail_on": "error", **options})
 
@@ -22,6 +25,10 @@ def open_image(data: bytes, loader: str, **options: Any) -> pyvips.Image:
 def to_pixels(image: pyvips.Image) -> np.ndarray:
     dtype = next(name for name, known in FORMATS.items() if known == image.format)
     return np.frombuffer(image.write_to_memory(), dtype).reshape(image.height, image.width, image.bands)
+
+
+def decode(data: bytes, loader: str, **options: Any) -> np.ndarray:
+    return to_pixels(open_image(data, loader, **options))
 
 
 def to_image(pixels: np.ndarray, *, cmyk: bool = False) -> pyvips.Image:

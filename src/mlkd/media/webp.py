@@ -33,7 +33,7 @@ def read(data: bytes) -> Photo:
     return Photo(
         image.width,
         image.height,
-        lambda: vips.to_pixels(image),
+        lambda: vips.decode(data, "webpload"),
         appearance=Appearance(exif.orientation(exif.tags(block)), chunks.get(b"ICCP", b"")),
         metadata=Metadata(block, xmp.without_stale(chunks.get(b"XMP ", b""))),
         coding=Coding(lossless=b"VP8L" in chunks),

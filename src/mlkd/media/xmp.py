@@ -23,6 +23,10 @@ def without_stale(packet: bytes) -> bytes:
     return packet
 
 
+def with_orientation(packet: bytes, orientation: int) -> bytes:
+    return re.sub(rb"""(tiff:Orientation(?:=["']|>))\d""", rb"\g<1>%d" % orientation, packet)
+
+
 def whole(metadata: Metadata) -> bytes:
     """Return one packet that includes a JPEG's extended XMP."""
     extension = RDF_BODY.search(metadata.xmp_extension)
