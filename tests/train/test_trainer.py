@@ -82,7 +82,8 @@ from mlkd.train.trainer import Trainer
 run = Trainer.run
 def run_and_show(self, *arguments):
     path = run(self, *arguments)
-    save_file({k: v.contiguous() for k, v in self.network.state_dict().items()}, f"{self.folder}-rank{os.environ['RANK']}")
+    tensors = {name: tensor.contiguous() for name, tensor in self.network.state_dict().items()}
+    save_file(tensors, f"{self.folder}-rank{os.environ['RANK']}")
     return path
 Trainer.run = run_and_show
 main()

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from mlkd.cli.ablate import ablate
+from mlkd.cli.bench import bench
 from mlkd.cli.evaluate import evaluate
 from mlkd.cli.export import export
 from mlkd.cli.models import models
@@ -21,7 +22,7 @@ app = typer.Typer(
 )
 
 
-for command in (run, models, train, evaluate, ablate, export):
+for command in (run, models, train, evaluate, ablate, export, bench):
     app.command("eval" if command is evaluate else None)(command)
 
 

@@ -48,7 +48,10 @@ def invent_depth(photo: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     ground = ((1 - down) / draws.uniform(0.5, 1)).clamp(max=1) ** draws.uniform(0.8, 2)
     corridor = 1 - torch.hypot(down - draws.uniform(0.2, 0.6), across - draws.uniform(0.1, 0.9))
     objects = draws.clouds((height, width), (3, 6, 12))
-    layout = draws.uniform(0.3, 1) * ground + draws.uniform() ** 2 * corridor + draws.uniform(0.03, 0.22) * objects
+    wall = 0.3 * draws.normal() * draws.chance(0.4) * across
+    layout = (
+        draws.uniform(0.2, 1) * ground + draws.uniform() ** 2 * corridor + wall + draws.uniform(0.03, 0.22) * objects
+    )
     layout, sky = _follow_edges(torch.cat([layout, _sky_cue(photo)], dim=1), photo).split(1, dim=1)
     sky = ((sky - 0.2) * 2).clamp(0, 1)
     return torch.lerp(_stretched(layout) * (1 - 0.25 * sky.amax((2, 3), keepdim=True)), sky.new_ones(()), sky), sky

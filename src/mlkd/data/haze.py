@@ -26,6 +26,7 @@ class Weather:
     airlight: Range = (0.7, 1.0)
     tint: float = 0.0  # spread of the airlight's colour
     blue: Range = (0.0, 0.0)  # the airlight's shift from red to blue
+    dispersion: Range = (0.0, 0.0)  # how much more blue is scattered, and less red: fine particles
     patchiness: Range = (0.0, 0.0)  # spread of the logarithm of the density
     glow: float = 0.0  # spread of the airlight's brightness across the frame
     exposure: Range = (1.0, 1.0)  # scales the scene and the airlight alike
@@ -60,9 +61,12 @@ class _Forecast:
         return self._draws.uniform(bounds[:, :1], bounds[:, -1:])
 
 
+def _towards_blue(amount: Tensor) -> Tensor:
+    return amount * amount.new_tensor([-1.0, 0.1, 1.0]).view(1, 3, 1, 1)
+
+
 def _airlight(forecast: _Forecast, draws: Draws, size: tuple[int, int]) -> Tensor:
-    redness_to_blueness = torch.tensor([-1.0, 0.1, 1.0], device=draws.generator.device).view(1, 3, 1, 1)
-    colour = 1 + forecast("tint") * draws.normal(3) + forecast("blue") * redness_to_blueness
+    colour = 1 + forecast("tint") * draws.normal(3) + _towards_blue(forecast("blue"))
     brightness = forecast("airlight") * (1 + forecast("glow") * draws.clouds(size, (2, 4)))
     return (brightness * colour / colour.amax(1, keepdim=True)).clamp(0, 1)
 
@@ -70,10 +74,10 @@ def _airlight(forecast: _Forecast, draws: Draws, size: tuple[int, int]) -> Tenso
 def _scatter(clear: Tensor, transmission: Tensor, airlight: Tensor, linear: Tensor) -> Tensor:
     maps = torch.cat([transmission, airlight ** torch.where(linear, GAMMA, 1.0) * (1 - transmission)], dim=1)
     maps = functional.interpolate(maps.contiguous(), clear.shape[2:], mode="bilinear")
-    hazy = torch.addcmul(maps[:, 1:], clear, maps[:, :1])
+    hazy = torch.addcmul(maps[:, 3:], clear, maps[:, :3])
     for index in linear.flatten().nonzero().flatten().tolist():
         radiance = torch.addcmul(
-            maps[index, 1:], clear[index].clamp(min=1e-6).log_().mul_(GAMMA).exp_(), maps[index, :1]
+            maps[index, 3:], clear[index].clamp(min=1e-6).log_().mul_(GAMMA).exp_(), maps[index, :3]
         )
         hazy[index] = radiance.log_().div_(GAMMA).exp_()
     return hazy
@@ -98,15 +102,17 @@ def add_haze(clear: Tensor, haze: Haze, seed: int, depth: Tensor | None = None) 
         )
         distance = torch.where(depth < 0, distance, depth)
         size = (depth.shape[2], depth.shape[3])
-    transmission = torch.exp(-forecast("density") * distance * patches)
+    transmission = torch.exp(-forecast("density") * distance * patches * (1 + _towards_blue(forecast("dispersion"))))
     exposure = forecast("exposure")
     clear, airlight = (clear * exposure).clamp_(max=1), (_airlight(forecast, draws, size) * exposure).clamp(max=1)
     linear = draws.chance(forecast("linear_share"))
 
     hazy = _scatter(clear, transmission, airlight, linear)
     # A target that the hazy photo no longer shows would teach the network to invent one.
-    kept = (transmission * (haze.max_gain + (haze.max_sky_gain - haze.max_gain) * sky)).clamp(max=1)
-    target = _scatter(clear, kept, airlight, torch.zeros_like(linear))
+    kept = (transmission.mean(1, keepdim=True) * (haze.max_gain + (haze.max_sky_gain - haze.max_gain) * sky)).clamp(
+        max=1
+    )
+    target = _scatter(clear, kept.expand_as(transmission), airlight, torch.zeros_like(linear))
     recorded = record(hazy, draws, noise=haze.noise, jpeg_share=haze.jpeg_share, jpeg_quality=haze.jpeg_quality)
     left_clear = transmission.amin((1, 2, 3), keepdim=True) == 1
     return recorded, torch.where(left_clear, recorded, target)

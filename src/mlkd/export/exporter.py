@@ -73,7 +73,9 @@ def _calibration_views(folder: Path | None, card: ModelCard) -> list[np.ndarray]
     """Return each photo as the network sees it, and again under haze, since the folder may show only clear days."""
     views, random = [], np.random.default_rng(0)
     for photo in _calibration_photos(folder):
-        shape = working_shape(*photo.shape[:2], card.working_size or CALIBRATION_SIDE, card.architecture.size_multiple)
+        shape = working_shape(
+            len(photo), photo.shape[1], card.working_size or CALIBRATION_SIDE, card.architecture.size_multiple
+        )
         for pixels in (photo, veiled(photo, random.uniform(0.3, 2), random.uniform(0.6, 1))):
             views.append(network_view(pixels, shape).transpose(2, 0, 1)[None] * 2 - 1)
     return views

@@ -93,7 +93,8 @@ def _picture_error(view: np.ndarray, change: np.ndarray) -> float:
 
 def calibrate(graph: Graph, views: Sequence[np.ndarray], agreement_db: float | None) -> Quantization:
     """Quantise as many convolutions as keep the picture this close to the float one; with None, all of them."""
-    scales = _input_scales(graph, _candidates(graph), views)
+    blanks = [np.full_like(views[0], level) for level in (-1, 1)]  # a lens cap and a white-out must not clip
+    scales = _input_scales(graph, _candidates(graph), [*views, *blanks])
     if agreement_db is None:
         return Quantization(scales)
     simulator, layers = _simulator(graph, scales), list(scales)

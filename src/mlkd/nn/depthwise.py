@@ -46,9 +46,7 @@ class DepthwiseConv(nn.Conv2d):
         super().__init__(channels, channels, kernel, padding=kernel // 2 * dilation, dilation=dilation, groups=channels)
 
     def forward(self, features: Tensor) -> Tensor:
-        eager_in_float = not (
-            torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
-        )
-        if features.is_cpu and eager_in_float and self.kernel_size[0] > 3:
+        traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        if features.is_cpu and self.kernel_size[0] > 3 and not (traced or torch.is_autocast_enabled("cpu")):
             return _ForwardOnlyConvolution.apply(features, self.weight, self.bias, self.dilation[0])
         return super().forward(features)

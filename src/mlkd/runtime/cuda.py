@@ -24,7 +24,11 @@ class TorchModel:
             return self._network.field(view).float().cpu().numpy()
 
 
-def open_cuda(path: Path, card: ModelCard, precision: str) -> TorchModel:
+def require_cuda() -> None:
     if not torch.cuda.is_available():
         raise DehazeError("PyTorch finds no CUDA device: install an NVIDIA driver and a CUDA build of torch")
+
+
+def open_cuda(path: Path, card: ModelCard, precision: str) -> TorchModel:
+    require_cuda()
     return TorchModel(load_network(path, card), "cuda", precision)

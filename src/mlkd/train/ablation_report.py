@@ -85,7 +85,9 @@ def write_ablation(outcomes: Sequence[Outcome], folder: Path) -> str:
     tables = "\n\n".join(_section(network, group) for network, group in by_network.items())
     with atomic_path(folder / "tables.md") as draft:
         draft.write_text(tables + "\n", encoding="utf-8")
-    rows = ((run.network, run.variant.name, run.seed, run.parameters, *run.scores.values()) for run in outcomes)
+    rows: list[Sequence[str | float]] = [
+        (run.network, run.variant.name, run.seed, run.parameters, *run.scores.values()) for run in outcomes
+    ]
     write_csv(folder / "runs.csv", [("network", "variant", "seed", "parameters", *outcomes[0].scores), *rows])
     _plot(by_network, folder / "figure5.png", expand=False)
     _plot(by_network, folder / "figure6.png", expand=True)

@@ -11,6 +11,7 @@ import torch
 from torch import distributed
 
 from mlkd.core.errors import DehazeError
+from mlkd.runtime.cuda import require_cuda
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -46,19 +47,24 @@ def _keep_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def choose_device(name: str) -> torch.device:
+    """Return the device for "auto", "cpu" or "cuda"; under torchrun, this process's own GPU."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise DehazeError(f"training runs on auto, cpu or cuda, not {name}")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    require_cuda()
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
 @contextmanager
 def open_machine(device: str) -> Iterator[Machine]:
-    """Pick the device ("auto", "cpu" or "cuda") and, under torchrun, join the other processes."""
-    if device not in ("auto", "cpu", "cuda"):
-        raise DehazeError(f"training runs on auto, cpu or cuda, not {device}")
-    if device == "cuda" and not torch.cuda.is_available():
-        raise DehazeError("PyTorch finds no CUDA device: install an NVIDIA driver and a CUDA build of torch")
-    if device != "cpu" and torch.cuda.is_available():
-        chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    """Prepare the device and, under torchrun, join the other processes."""
+    chosen = choose_device(device)
+    if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
         torch.backends.cudnn.benchmark = True
     else:
-        chosen = torch.device("cpu")
         _keep_freed_memory()
     if not distributed.is_torchelastic_launched():
         yield Machine(chosen)
