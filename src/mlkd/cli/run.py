@@ -46,7 +46,7 @@ def run(
         typer.Option(
             "--output",
             "-o",
-            help="A file or a folder; for video also a URL, or - for raw frames. [default: NAME-dehazed, beside the input]",
+            help="A file or a folder; for video also a URL, or - for raw frames. [default: NAME-dehazed]",
         ),
     ] = None,
     model: options.Model = "general",

@@ -129,7 +129,7 @@ def run_job(tmp_path):
 
 
 class Camera(BaseHTTPRequestHandler):
-    """Serves live H.264 and AAC in a transport stream, behind a password, following the server's `script`."""
+    """Serves live video behind a password, following the server's `script`."""
 
     def do_GET(self):
         if self.headers["Authorization"] != "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode():
@@ -147,10 +147,11 @@ class Camera(BaseHTTPRequestHandler):
             self.server.closing.wait()
 
     def send_frames(self, count):
-        rate = self.server.rate
-        with av.open(self.wfile, "w", "mpegts", container_options={"flush_packets": "1"}) as output:
+        rate, muxer = self.server.rate, self.server.muxer
+        with av.open(self.wfile, "w", muxer, container_options={"flush_packets": "1"}) as output:
             options = {"preset": "ultrafast", "tune": "zerolatency"}
-            video = output.add_stream("libx264", rate, options, width=WIDTH, height=HEIGHT, gop_size=10)
+            codec, layout = ("mjpeg", "yuvj420p") if muxer == "mpjpeg" else ("libx264", "yuv420p")
+            video = output.add_stream(codec, rate, options, width=WIDTH, height=HEIGHT, gop_size=10, pix_fmt=layout)
             sound = _add_sound(output, 0, min(count, 200) * 1000 // rate) if self.server.sound else []
             for index in range(count):
                 while sound and sound[0].pts / 48000 <= index / rate:
@@ -164,17 +165,21 @@ class Camera(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def camera(monkeypatch):
-    """Start a server. Each step of its script is one connection: so many frames, then "close", "hang" or "refuse"."""
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def camera():
+    """Start a server. Each step of its script is one connection: so many frames, then "close", "hang" or "refuse"."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Camera) as server:
         server.closing, server.sent_s = threading.Event(), 0.0
         server.url = f"http://admin:{PASSWORD}@127.0.0.1:{server.server_port}/live?token={PASSWORD}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
 
-        def start(*script, rate=100, sound=False):
-            server.script, server.rate, server.sound = iter(script), rate, sound
+        def start(*script, rate=100, sound=False, muxer="mpegts"):
+            server.script, server.rate, server.sound, server.muxer = iter(script), rate, sound, muxer
             return server
 
         yield start

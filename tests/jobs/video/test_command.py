@@ -60,6 +60,12 @@ def test_mistakes_get_one_line(mlkd_cli, monkeypatch, tmp_path, arguments, cause
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="names a V4L2 device")
+def test_a_missing_camera_is_named(mlkd_cli, tmp_path):
+    message = "mlkd: camera:9999: cannot be read: No such file or directory\n"
+    assert mlkd_cli("run", "camera:9999", "-o", tmp_path / "a.mp4") == (1, "", message)
+
+
 def test_without_pyav_it_says_how_to_install_it(tmp_path):
     script = "import sys; sys.modules['av'] = None; from mlkd.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "run", "a.mp4"], cwd=tmp_path, capture_output=True, text=True)

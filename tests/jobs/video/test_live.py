@@ -4,6 +4,8 @@ import time
 import traceback
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import numpy as np
@@ -11,7 +13,9 @@ import pytest
 
 from mlkd import DehazeError
 from mlkd.jobs.live import Shedder
-from mlkd.media.video.reader import Piece
+from mlkd.media.video.addresses import Address
+from mlkd.media.video.reader import Piece, Reader
+from mlkd.media.video.settings import VideoSettings
 
 ENDLESS = 10**6
 
@@ -33,11 +37,11 @@ def test_a_source_too_fast_to_follow_keeps_the_lag_bounded(camera, run_job, read
     assert len(read_clip(result.path).frames) == result.tally.frames
 
 
-@pytest.mark.parametrize("ending", ["close", "hang"])
-def test_a_source_that_stops_and_returns_is_picked_up(camera, run_job, read_clip, ending):
+@pytest.mark.parametrize(("ending", "name"), [("close", "live.mp4"), ("hang", "live.mkv")])
+def test_a_source_that_stops_and_returns_is_picked_up(camera, run_job, read_clip, ending, name):
     server = camera((120, ending), (0, "refuse"), (ENDLESS, "close"), sound=True)
     result = run_job(
-        server.url, "live.mkv", on_frame=lambda job: job.tally.frames == 160 and job.stop.set(), timeout_s=3, drop=False
+        server.url, name, on_frame=lambda job: job.tally.frames == 160 and job.stop.set(), timeout_s=3, drop=False
     )
     clip = read_clip(result.path)
     assert len(clip.times) == 160
@@ -52,6 +56,30 @@ def test_a_source_that_never_returns_leaves_its_recording(camera, run_job, read_
     with pytest.raises(DehazeError, match=r"gave up after 0\.1 s"):
         run_job(camera((20, "close")).url, "live.mp4", reconnect_s=0.1, drop=False)
     assert len(read_clip(tmp_path / "out" / "live.mp4").frames) == 20
+
+
+def test_a_stream_without_timestamps_is_timed_by_arrival(camera, run_job, read_clip):
+    url = camera((ENDLESS, "close"), rate=6, muxer="mpjpeg").url
+    result = run_job(url, "live.mp4", on_frame=lambda job: job.tally.frames == 12 and job.stop.set(), drop=False)
+    times = read_clip(result.path).times
+    assert len(times) == 12
+    assert times[-1] > 0.8  # at FFmpeg's assumed 25 a second it would be 0.44
+
+
+def test_a_playlist_is_live_until_it_says_that_it_has_ended(make_clip):
+    folder = make_clip("part.ts", range(1000, 1400, 40)).parent
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        address, live = Address.parse(f"http://127.0.0.1:{server.server_port}/list.m3u8"), []
+        for ending in ("", "#EXT-X-ENDLIST\n"):
+            (folder / "list.m3u8").write_text(
+                "#EXTM3U\n#EXT-X-TARGETDURATION:1\n" + "#EXTINF:0.4,\npart.ts\n" * 3 + ending
+            )
+            reader = Reader(address, VideoSettings(input_options={"analyzeduration": "100000"}), print)
+            live.append((reader.live, reader.drops))
+            reader.container.close()
+        server.shutdown()
+    assert live == [(True, False), (False, False)]
 
 
 @pytest.mark.parametrize(("user", "cause"), [("admin", "timed out"), ("guest", "401 Unauthorized")])

@@ -15,7 +15,7 @@ MATRICES = {  # swscale's name, and the weights of red and blue in luma
     5: (Colorspace.ITU601, 0.299, 0.114),
     BT601: (Colorspace.ITU601, 0.299, 0.114),
     7: (Colorspace.SMPTE240M, 0.212, 0.087),
-    9: (Colorspace(9), 0.2627, 0.0593),
+    9: (9, 0.2627, 0.0593),  # BT.2020, for which PyAV 17 has no name
 }
 OTHER_MATRICES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp", 15: "IPT-C2"}
 HDR_CURVES = {16: "PQ, SMPTE ST 2084", 18: "HLG, ARIB STD-B67"}

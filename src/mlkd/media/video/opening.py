@@ -29,6 +29,10 @@ def explained(address: Address, failure: str) -> Iterator[None]:
         yield
     except av.FFmpegError as error:
         cause = CAUSES.get(type(error), error.strerror) if "read" in failure else error.strerror
+        if address.kind == "pipe" and isinstance(error, av.error.InvalidDataError):
+            cause = "it is in no known format; raw frames need --size"
+        if address.kind == "url" and "written" in failure and isinstance(error, av.error.InvalidDataError):
+            cause = "the server refused the stream; check the path and the password"
         if address.scheme in TLS_SCHEMES and cause == "Input/output error":
             cause = "the secure connection failed; is its certificate trusted?"
         raise DehazeError(f"{address}: {failure}: {cause}") from None
@@ -93,7 +97,6 @@ def open_input(address: Address, settings: VideoSettings) -> InputContainer:
             options = network_options(address, timeout) | {"analyzeduration": "1000000", "rtsp_flags": "prefer_tcp"}
         case "camera":
             (location, demuxer), timeout = camera_device(address.location), settings.timeout_s
-            options["fflags"] = "+nonblock"  # or a camera that hangs would never time out
         case "pipe":
             location = "pipe:0"
             widen_pipe(0)

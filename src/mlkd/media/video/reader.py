@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+from av.format import Flags
 from av.stream import Disposition
 
 from mlkd.core.errors import DehazeError
@@ -16,7 +17,7 @@ from mlkd.media.video.colour import require_supported_colour
 from mlkd.media.video.damage import DamageLog, LossWatch, Stretch
 from mlkd.media.video.opening import explained, open_input
 from mlkd.media.video.settings import VideoSettings
-from mlkd.media.video.timeline import Timeline, delay, seconds
+from mlkd.media.video.timeline import Timeline, delay, seconds, stamp
 
 DEFAULT_RATE = Fraction(25)
 MOST_FAILED_READS = 100  # in a row, before the rest of a source is given up
@@ -59,10 +60,11 @@ class Reader:
             self.video = self._main_video()
             self.frame_rate = self.video.guessed_rate or self.video.average_rate or DEFAULT_RATE
             self.duration_s = (container.duration or 0) / av.time_base
-            stored = self.duration_s > 0 or (address.kind == "url" and (container.size or 0) > 0)
+            playlist = container.format.name == "hls"
+            stored = self.duration_s > 0 or (address.kind == "url" and not playlist and (container.size or 0) > 0)
             self.live = address.kind == "camera" or (address.kind == "url" and not stored)
             # A playlist arrives a whole segment at a time, so a backlog there is not a sign of falling behind.
-            self.drops = self.live and container.format.name != "hls" if settings.drop is None else settings.drop
+            self.drops = self.live and not playlist if settings.drop is None else settings.drop
             self._decoder = self._open_decoder()
             self._packets = self._demuxed()
             self._held: deque[Piece] = deque()
@@ -152,10 +154,13 @@ class Reader:
 
     def _demuxed(self) -> Iterator[Piece]:
         timeline, watch = Timeline(), LossWatch(self.container)
-        jumps = self.live or av.format.Flags.ts_discont in av.format.Flags(self.container.format.flags)
+        traits = Flags(self.container.format.flags)
+        opened_s = time.monotonic()
         with explained(self.address, "cannot be read"):
             for packet in self._read():
-                if jumps:
+                if self.live and Flags.no_timestamps in traits:
+                    stamp(packet, time.monotonic() - opened_s)  # FFmpeg would assume 25 frames a second
+                elif self.live or Flags.ts_discont in traits:
                     timeline.place(packet)
                 copied = None if packet.stream_index == self.video.index else track_of(packet.stream)
                 yield Piece(packet, self, time.monotonic(), copied, watch.before(packet))

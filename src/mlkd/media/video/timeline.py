@@ -1,9 +1,11 @@
 """Keeping timestamps in order where a source's clock jumps."""
 
+from fractions import Fraction
 from typing import Any
 
 import av
 
+FINE_TIME_BASE = Fraction(1, 90000)
 MOST_BACKWARDS_S = 1.0
 MOST_FORWARDS_S = 3600.0
 
@@ -18,6 +20,12 @@ def delay(item: "av.Packet[Any] | av.VideoFrame", by_s: float) -> None:
         ticks = round(by_s / item.time_base)
         item.pts = None if item.pts is None else item.pts + ticks
         item.dts = None if item.dts is None else item.dts + ticks
+
+
+def stamp(packet: "av.Packet[Any]", time_s: float) -> None:
+    packet.time_base = FINE_TIME_BASE
+    packet.pts = packet.dts = round(time_s / FINE_TIME_BASE)
+    packet.duration = 0
 
 
 class Timeline:

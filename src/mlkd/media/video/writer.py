@@ -17,12 +17,11 @@ from mlkd.media.video.opening import explained, file_url, network_options
 from mlkd.media.video.orientation import Turn, display_matrix
 from mlkd.media.video.reader import Piece, Reader, Track, track_of
 from mlkd.media.video.settings import VideoSettings
-from mlkd.media.video.timeline import seconds
+from mlkd.media.video.timeline import FINE_TIME_BASE, seconds
 from mlkd.media.video.tracks import add_copy, describe_like, lasting_tags, strip_tags, tracks_to_copy
 
 MP4_FAMILY = ("mp4", "mov")
 MATROSKA_FAMILY = ("matroska", "webm")
-LIVE_TIME_BASE = Fraction(1, 90000)
 LIVE_KEY_FRAME_S = 2
 SQUARE = Fraction(1)
 REORDERING_FRAMES = 4  # how long before it is shown a frame may be decoded
@@ -36,7 +35,7 @@ def _muxer_options(muxer: str, target: Address, settings: VideoSettings, live: b
             options["pkt_size"] = "1316"  # seven whole transport packets
     if muxer in MP4_FAMILY:
         # A recording is written in fragments, so that it survives a crash or a power cut.
-        options["movflags"] = "+frag_keyframe+delay_moov+default_base_moof" if live else "+faststart"
+        options["movflags"] = "+frag_keyframe+default_base_moof" if live else "+faststart"
         options["movie_timescale"] = "90000"  # edit lists are rounded to this
     elif muxer == "mpegts":
         options |= {"mpegts_copyts": "1"} | ({"omit_video_pes_length": "0"} if live else {})
@@ -58,7 +57,7 @@ class Writer:
     ) -> None:
         self._target, self._notify, self._muxer = target, notify, muxer_for(target)
         self._live = reader.live or target.kind == "url"
-        self._time_base = LIVE_TIME_BASE if reader.live else reader.video.time_base or LIVE_TIME_BASE
+        self._time_base = FINE_TIME_BASE if reader.live else reader.video.time_base or FINE_TIME_BASE
         self._period = max(1, round(1 / (reader.frame_rate * self._time_base)))
         self._last_pts: int | None = None
         self._last_dts: dict[int, int] = {}
