@@ -17,7 +17,7 @@ from mlkd.jobs.correction import remove_haze
 from mlkd.jobs.plan import Task
 from mlkd.jobs.settings import PhotoSettings
 from mlkd.jobs.stamps import make_stamp, read_stamp
-from mlkd.media.photo import Metadata, Parts
+from mlkd.media.photo import DEFAULT_QUALITY, Metadata, Parts
 from mlkd.media.photo_files import PhotoFile, codec, encode, open_photo
 
 if TYPE_CHECKING:
@@ -110,4 +110,6 @@ class PhotoJob:
             photo = replace(photo, metadata=Metadata())
         if settings.quality:
             photo = replace(photo, coding=replace(photo.coding, quality=settings.quality, lossless=False))
+        elif format_name != file.format:  # a JPEG's own quality means something else to another codec
+            photo = replace(photo, coding=replace(photo.coding, quality=DEFAULT_QUALITY))
         return encode(pixels, photo, format_name)

@@ -53,6 +53,16 @@ def _decode(data: bytes, channels: int) -> np.ndarray:
     return np.invert(pixels, out=pixels) if channels == 4 else pixels  # JPEG stores inks inverted
 
 
+def _find_end(data: bytes, start: int) -> int | None:
+    """Return where the first end marker is. This is several times as fast as `find`, and lets other threads run."""
+    found = []
+    for first in (start, start + 1):
+        is_end = np.frombuffer(data, "<u2", max(0, len(data) - first) // 2, first) == int.from_bytes(END, "little")
+        if is_end.any():
+            found.append(first + 2 * int(is_end.argmax()))
+    return min(found, default=None)
+
+
 def read(data: bytes) -> Photo:
     found = list(walk(data))
     segments = [(marker, payload) for _, marker, payload in found]
@@ -63,7 +73,7 @@ def read(data: bytes) -> Photo:
         raise DehazeError("is a lossless or hierarchical JPEG, which is not supported")
     if bits != 8 or channels not in (1, 3, 4):
         raise DehazeError(f"is a {bits}-bit JPEG of {channels} channels, which is not supported")
-    if (end := data.find(END, found[-1][0])) < 0:
+    if (end := _find_end(data, found[-1][0])) is None:
         # Some cameras leave out only the last marker. Decoding tells that from a real cut.
         data, end = data[:] + END, len(data)
         try:

@@ -86,6 +86,9 @@ def test_the_format_follows_the_content_unless_a_name_is_given(run, photo):
     run(source), run(source, "-o", "b.JPG", "--quality", 40)
     assert Image.open("really-png-dehazed.jpg").format == "PNG"
     assert open_photo(Path("b.JPG")).photo.coding.quality == 40
+    run(photo("coarse.jpg", quality=10), "-o", "c.webp")
+    run("coarse.jpg", "-o", "d.webp", "--quality", 92)
+    assert np.array_equal(shown("c.webp"), shown("d.webp"))
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
