@@ -12,6 +12,7 @@ from mlkd.data.draws import Draws
 
 Range = tuple[float, float]
 GAMMA = 2.2
+WELL_LIT = 0.5  # a photo's mean value
 MAP_REDUCTION = 4  # haze varies slowly, so its maps are made this much smaller than the photo
 
 
@@ -24,6 +25,7 @@ class Weather:
     nearest: Range = (0.1, 0.6)  # optical depth at the nearest point, as a share of that
     sky_distance: Range = (1.0, 1.0)  # how much farther than that the sky is
     airlight: Range = (0.7, 1.0)
+    scene_light: float = 0.0  # from 0 to 1: how far a dim scene dims its airlight, as one sun lights both
     tint: float = 0.0  # spread of the airlight's colour
     blue: Range = (0.0, 0.0)  # the airlight's shift from red to blue
     dispersion: Range = (0.0, 0.0)  # how much more blue is scattered, and less red: fine particles
@@ -65,9 +67,10 @@ def _towards_blue(amount: Tensor) -> Tensor:
     return amount * amount.new_tensor([-1.0, 0.1, 1.0]).view(1, 3, 1, 1)
 
 
-def _airlight(forecast: _Forecast, draws: Draws, size: tuple[int, int]) -> Tensor:
+def _airlight(clear: Tensor, forecast: _Forecast, draws: Draws, size: tuple[int, int]) -> Tensor:
     colour = 1 + forecast("tint") * draws.normal(3) + _towards_blue(forecast("blue"))
-    brightness = forecast("airlight") * (1 + forecast("glow") * draws.clouds(size, (2, 4)))
+    light = (clear.mean((1, 2, 3), keepdim=True) / WELL_LIT).clamp(0.2, 1) ** forecast("scene_light")
+    brightness = forecast("airlight") * light * (1 + forecast("glow") * draws.clouds(size, (2, 4)))
     return (brightness * colour / colour.amax(1, keepdim=True)).clamp(0, 1)
 
 
@@ -104,7 +107,10 @@ def add_haze(clear: Tensor, haze: Haze, seed: int, depth: Tensor | None = None) 
         size = (depth.shape[2], depth.shape[3])
     transmission = torch.exp(-forecast("density") * distance * patches * (1 + _towards_blue(forecast("dispersion"))))
     exposure = forecast("exposure")
-    clear, airlight = (clear * exposure).clamp_(max=1), (_airlight(forecast, draws, size) * exposure).clamp(max=1)
+    clear, airlight = (
+        (clear * exposure).clamp_(max=1),
+        (_airlight(clear, forecast, draws, size) * exposure).clamp(max=1),
+    )
     linear = draws.chance(forecast("linear_share"))
 
     hazy = _scatter(clear, transmission, airlight, linear)
