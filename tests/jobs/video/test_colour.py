@@ -1,6 +1,7 @@
 import av
 import numpy as np
 import pytest
+from av.video.reformatter import Interpolation
 
 from mlkd import DehazeError, Dehazer
 from mlkd.jobs.video.frames import FrameEstimator, correct
@@ -63,11 +64,24 @@ def test_rgb_is_encoded_as_tagged_bt709(make_clip, read_clip, run_job):
 def test_every_pixel_format_matches_the_photo_result(make_clip, read_clip, real_dehazer, name):
     source = read_clip(make_clip(times_ms=[0])).frames[0].reformat(600, 400, "rgb24")
     frame = source.reformat(format=name, dst_colorspace="itu601", dst_color_range=2 if "yuvj" in name else 1)
-    as_rgb = {"format": "rgb24", "interpolation": av.video.reformatter.Interpolation.BILINEAR | 0x42000}
+    as_rgb = {
+        "format": "rgb24",
+        "interpolation": Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT,
+    }
     expected = real_dehazer(frame.to_ndarray(**as_rgb).copy())
     frame, field = FrameEstimator(real_dehazer)(frame)
     correct(frame, field)
     assert np.abs(frame.to_ndarray(**as_rgb) - expected.astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize("size", [(96, 64), (95, 63)])
+def test_a_full_size_model_sees_the_true_colours(make_clip, read_clip, known_dehazer, size):
+    frame = read_clip(make_clip(times_ms=[0])).frames[0].reformat(*size)
+    spy, views = known_dehazer(), []
+    spy.view_shape = lambda height, width: (height, width)
+    spy.estimate = lambda view, **_: views.append(view) or spy.field
+    FrameEstimator(spy)(frame)
+    assert np.abs(views[0] * 255 - frame.to_ndarray(format="rgb24")).mean() < 2
 
 
 def test_a_turned_frame_is_estimated_upright(make_clip, read_clip, real_dehazer):

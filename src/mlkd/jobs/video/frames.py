@@ -6,22 +6,16 @@ from av.video.reformatter import Interpolation
 
 from mlkd.media.video.colour import Converter
 from mlkd.media.video.orientation import Turn
-from mlkd.media.video.planes import PACKED, Plane, colour_planes, samples, workable_format
+from mlkd.media.video.planes import PACKED, colour_planes, samples, workable_format
 from mlkd.runtime.dehazer import Dehazer
 from mlkd.runtime.field import Field
-from mlkd.runtime.reduction import ORIENTATIONS, network_view
+from mlkd.runtime.reduction import ORIENTATIONS
 from mlkd.runtime.stream import SteadyEstimator
 
 EXIF_ORIENTATIONS = {Turn(*turn): tag for tag, turn in ORIENTATIONS.items()}
-VIEW_FORMAT = "rgb48le"  # flicker of a fraction of a level would be lost in eight bits
-
-
-def _packed_view(plane: Plane, shape: tuple[int, int]) -> np.ndarray:
-    """Reduce 8-bit RGB. swscale would turn every pixel into YUV first, so adding up rows is much faster."""
-    height = len(plane.samples)
-    group = max((count for count in range(1, min(height // shape[0], 257) + 1) if height % count == 0), default=1)
-    sums = plane.samples.reshape(-1, group, *plane.samples.shape[1:]).sum(1, dtype=np.uint16)
-    return network_view(sums[:, :, :3], shape) @ (plane.mix.T * np.float32(257 / group))
+# Eight bits would lose flicker of a fraction of a level, and swscale's rgb48 has wrong colours at some odd sizes.
+VIEW_FORMAT = "gbrp16le"
+BYTES_IN_16_BITS = 65535 // 255
 
 
 class FrameEstimator:
@@ -38,11 +32,27 @@ class FrameEstimator:
         orientation = EXIF_ORIENTATIONS.get(Turn.of(frame), 1)
         frame = self._unpack(frame, workable_format(frame))
         rows, columns = self._view_shape(frame.height, frame.width)
-        if frame.format.name in PACKED:
-            view = _packed_view(colour_planes(frame)[0], (rows, columns))
-        else:
-            view = samples(self._reduce(frame, av.VideoFormat(VIEW_FORMAT, columns, rows)))
+        like = av.VideoFormat(VIEW_FORMAT, columns, rows)
+        view = self._packed_view(frame, like) if frame.format.name in PACKED else self._view(frame, like)
         return frame, self._estimate(view, orientation)
+
+    def _view(self, frame: av.VideoFrame, like: av.VideoFormat) -> np.ndarray:
+        reduced = self._reduce(frame, like)
+        green, blue, red = (samples(reduced, index) for index in range(3))
+        return np.dstack([red, green, blue])
+
+    def _packed_view(self, frame: av.VideoFrame, like: av.VideoFormat) -> np.ndarray:
+        """swscale takes 8-bit RGB through YUV pixel by pixel, so it is much faster to add up rows first."""
+        (plane,) = colour_planes(frame)
+        most = min(frame.height // like.height, BYTES_IN_16_BITS)
+        group = max((count for count in range(1, most + 1) if frame.height % count == 0), default=1)
+        if group == 1:
+            return plane.samples[:, :, :3] @ (plane.mix.T / np.float32(plane.peak))
+        sums = plane.samples.reshape(-1, group, *plane.samples.shape[1:]).sum(1, dtype=np.uint16)
+        scale = BYTES_IN_16_BITS // group
+        sums *= scale
+        shorter = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(sums[:, :, :3]), "rgb48le")
+        return self._view(shorter, like) @ (plane.mix.T / np.float32(plane.peak * group * scale))
 
 
 def correct(frame: av.VideoFrame, field: Field) -> None:

@@ -34,8 +34,11 @@ class RawWriter:
     def write(self, piece: Piece) -> None:
         if not isinstance(piece.content, av.VideoFrame):
             return
-        for packet in self._packer.encode(self._fit(piece.content)):
-            rest = memoryview(packet)
+        frame = self._fit(piece.content)
+        bits = frame.width * frame.height * frame.format.padded_bits_per_pixel
+        unpadded = sum(8 * plane.line_size * plane.height for plane in frame.planes) == bits
+        for part in frame.planes if unpadded else self._packer.encode(frame):
+            rest = memoryview(part)
             try:
                 while rest:
                     rest = rest[os.write(STDOUT, rest) :]
