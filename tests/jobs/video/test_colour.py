@@ -1,13 +1,13 @@
 import av
 import numpy as np
 import pytest
-from av.video.reformatter import Interpolation
 
 from mlkd import DehazeError, Dehazer
 from mlkd.jobs.video.frames import FrameEstimator, correct
 from mlkd.media.video.planes import samples
 
 BARS = 0.15 + 0.6 * np.array([[(bar >> bit) & 1 for bit in range(3)] for bar in range(8)])
+EXACT_BILINEAR = 0x42002  # with accurate rounding and full chroma, flags for which PyAV 17 has no names
 WEIGHTS = {1: (0.2126, 0.0722), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
 
 
@@ -64,10 +64,7 @@ def test_rgb_is_encoded_as_tagged_bt709(make_clip, read_clip, run_job):
 def test_every_pixel_format_matches_the_photo_result(make_clip, read_clip, real_dehazer, name):
     source = read_clip(make_clip(times_ms=[0])).frames[0].reformat(600, 400, "rgb24")
     frame = source.reformat(format=name, dst_colorspace="itu601", dst_color_range=2 if "yuvj" in name else 1)
-    as_rgb = {
-        "format": "rgb24",
-        "interpolation": Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT,
-    }
+    as_rgb = {"format": "rgb24", "interpolation": EXACT_BILINEAR}
     expected = real_dehazer(frame.to_ndarray(**as_rgb).copy())
     frame, field = FrameEstimator(real_dehazer)(frame)
     correct(frame, field)
