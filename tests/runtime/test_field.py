@@ -4,7 +4,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlkd.runtime import field as field_module
 from mlkd.runtime.field import Field, peak_value
 
 sides = st.integers(1, 70)
@@ -26,7 +25,7 @@ def assert_is_bilinear_affine(field, pixels):
     maps = torch.from_numpy(np.concatenate([field.gain, field.offset], 2)).permute(2, 0, 1)[None].double()
     maps = torch.nn.functional.interpolate(maps, pixels.shape[:2], mode="bilinear")[0].permute(1, 2, 0).numpy()
     expected = (maps[:, :, :1] * pixels + maps[:, :, 1:] * peak).clip(0, peak)
-    np.testing.assert_allclose(field.apply(pixels), expected, atol=1e-5 if peak == 1 else 0.53)
+    np.testing.assert_allclose(field.apply(pixels, threads=3), expected, atol=1e-5 if peak == 1 else 0.53)
 
 
 @given(sides, sides, st.integers(1, 12), st.integers(1, 12), st.sampled_from([np.uint8, np.uint16, np.float32]))
@@ -34,8 +33,7 @@ def test_apply_is_a_bilinear_affine_map(height, width, rows, columns, dtype):
     assert_is_bilinear_affine(random_field(rows, columns), random_pixels((height, width, 3), dtype))
 
 
-def test_threads_share_a_large_image_without_a_seam(monkeypatch):
-    monkeypatch.setattr(field_module, "CORES", 3)
+def test_threads_share_a_large_image_without_a_seam():
     assert_is_bilinear_affine(random_field(9, 16), random_pixels((1001, 1203, 3), np.uint8))
 
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 from mlkd.bench.setup import Setup, hazy_frame
 from mlkd.bench.timing import Job, Result, side_by_side
+from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError, needs_extra
-from mlkd.runtime.field import CORES
 
 PHOTO_SIZES = ((1733, 1155), (8000, 6000))
 FOLDERS = ((12, (6000, 4000)), (200, (640, 427)))

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from mlkd.bench.timing import Result
+from mlkd.core.cores import CORES
 from mlkd.core.tables import markdown_table
-from mlkd.runtime.field import CORES
 
 PACKAGES = {"av", "mlkd", "numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "pyvips-binary", "tensorrt", "torch"}
 

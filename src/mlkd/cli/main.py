@@ -8,6 +8,7 @@ from mlkd.cli.ablate import ablate
 from mlkd.cli.bench import bench
 from mlkd.cli.evaluate import evaluate
 from mlkd.cli.export import export
+from mlkd.cli.messages import say
 from mlkd.cli.models import models
 from mlkd.cli.run import run
 from mlkd.cli.train import train
@@ -30,5 +31,5 @@ def main() -> None:
     try:
         app()
     except DehazeError as error:
-        print(f"mlkd: {error}", file=sys.stderr)
+        say(f"mlkd: {error}")
         sys.exit(1)

@@ -1,6 +1,5 @@
 """The photo side of `mlkd run`: its own options, the progress bar and the summary."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mlkd.cli.messages import INTERRUPTED, counted, say
 from mlkd.core.errors import DehazeError
 from mlkd.jobs.settings import PhotoSettings
 
@@ -20,28 +20,12 @@ Quality = Annotated[
     int | None, typer.Option(min=1, max=100, help="Photos: quality of a lossy output. [default: a JPEG's own, or 92]")
 ]
 StripMetadata = Annotated[
-    bool, typer.Option("--strip-metadata", help="Photos: keep only the orientation and the colour profile.")
+    bool, typer.Option("--strip-metadata", help="Keep only the orientation and the colour description.")
 ]
 Compare = Annotated[bool, typer.Option("--compare", help="Photos: also write before and after, side by side.")]
 HazeMap = Annotated[bool, typer.Option("--haze-map", help="Photos: also write the haze as a grey image.")]
 Html = Annotated[Path | None, typer.Option(metavar="PAGE", help="Photos: also write a web page with sliders.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Photos: how many at once. [default: one a core, up to 16]")]
-
-INTERRUPTED = 130
-# Control codes, line breaks, direction overrides and undecodable bytes, any of which a file's name can hold.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def _printable(text: str) -> str:
-    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def _say(line: str) -> None:
-    print(_printable(line), file=sys.stderr)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 @contextmanager
@@ -68,11 +52,11 @@ def _summary(plan: "Plan", outcome: "Outcome") -> str:
         )
     failed, untried = len(plan.failures) + len(outcome.failures), len(plan.tasks) - tried
     clauses = [
-        (True, f"Dehazed {_count(len(outcome.written), 'photo')}" + f" {hardware}" * bool(outcome.written)),
+        (True, f"Dehazed {counted(len(outcome.written), 'photo')}" + f" {hardware}" * bool(outcome.written)),
         (outcome.up_to_date, f"{len(outcome.up_to_date)} up to date"),
         (failed, f"{failed} failed"),
-        (plan.earlier_results, f"{_count(plan.earlier_results, 'earlier result')} of mlkd passed over"),
-        (plan.videos, f"{_count(plan.videos, 'video')} not processed (give mlkd run a video's own name)"),
+        (plan.earlier_results, f"{counted(plan.earlier_results, 'earlier result')} of mlkd passed over"),
+        (plan.videos, f"{counted(plan.videos, 'video')} not processed (give mlkd run a video's own name)"),
         (untried, f"{outcome.stopped_by}, with {untried} left (the same command carries on)"),
     ]
     return "; ".join(clause for applies, clause in clauses if applies)
@@ -93,13 +77,13 @@ def _run(inputs: Sequence[Path], output: str | None, settings: PhotoSettings) ->
         outcome = run_batch(plan.tasks, settings, advance)
     failures = sorted(plan.failures + outcome.failures)
     for failure in failures:
-        _say(f"mlkd: {failure}")
+        say(f"mlkd: {failure}")
     if summary := _summary(plan, outcome):
-        _say(summary)
+        say(summary)
     finished = {*outcome.written, *outcome.up_to_date}
     if settings.html and finished and not outcome.stopped_by:
         page.write_pages(settings.html, [task for task in plan.tasks if task in finished], overwrite=settings.overwrite)
-        _say(f"Open {settings.html} to compare")
+        say(f"Open {settings.html} to compare")
     return INTERRUPTED if outcome.interrupted else int(bool(failures) or not plan.tasks)
 
 
@@ -108,5 +92,5 @@ def run_photos(inputs: Sequence[Path], output: str | None, settings: PhotoSettin
     try:
         return _run(inputs, output, settings)
     except DehazeError as error:
-        _say(f"mlkd: {error}")
+        say(f"mlkd: {error}")
         return 1

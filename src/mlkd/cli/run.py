@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mlkd.cli import options, photo_run, video_options
+from mlkd.cli.messages import INTERRUPTED
 from mlkd.core.errors import DehazeError
 from mlkd.jobs.settings import PhotoSettings
 from mlkd.media.video.addresses import Address, is_video
@@ -31,7 +32,7 @@ def _run_all(inputs: list[str], output: str | None, settings: PhotoSettings, vid
 
     pairs = plan_videos(videos, output, alone=len(inputs) == 1)
     status = photo_run.run_photos(photos, output and f"{output}/", settings) if photos else 0
-    return status if status == photo_run.INTERRUPTED else max(status, run_videos(pairs, settings, video_settings))
+    return status if status == INTERRUPTED else max(status, run_videos(pairs, settings, video_settings))
 
 
 def run(
@@ -100,7 +101,4 @@ def run(
         drop=drop,
         input_options=video_options.parse_input_options(input_options),
     )
-    try:
-        raise typer.Exit(_run_all(inputs, output, settings, video_settings))
-    except DehazeError as error:
-        raise DehazeError(photo_run._printable(str(error))) from None
+    raise typer.Exit(_run_all(inputs, output, settings, video_settings))

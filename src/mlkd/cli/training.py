@@ -1,6 +1,5 @@
 """What `mlkd train` and `mlkd ablate` share: their options and the progress display."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from mlkd.cli.messages import say
+from mlkd.core.cores import CORES
 
 if TYPE_CHECKING:
     from mlkd.train.corpus import Corpus
@@ -50,7 +52,7 @@ def choose_pace(machine: "Machine", workers: int | None) -> "Pace":
     from mlkd.train.trainer import Pace
 
     on_gpu = machine.device.type == "cuda"
-    return Pace(workers=workers if workers is not None else min(8, os.cpu_count() or 1) * on_gpu)
+    return Pace(workers=workers if workers is not None else min(8, CORES // machine.processes) * on_gpu)
 
 
 @contextmanager
@@ -92,13 +94,14 @@ def describe_corpus(recipe: "Recipe", corpus: "Corpus", folder: Path) -> None:
         lines.append(f"{len(corpus.overlap):,} training scene(s) are test scenes too and {fate}: see {listing}")
     elif recipe.data.test_folders:
         lines.append("No training scene is a test scene.")
-    typer.echo("\n".join(lines), err=True)
+    for line in lines:
+        say(line)
 
 
 def run(trainer: "Trainer") -> Path:
     """Train to the end, showing progress in the leading process."""
     if not trainer.machine.leads:
         return trainer.run()
-    typer.echo(f"{trainer.recipe.name}: on {trainer.machine.device}, from step {trainer.state.step}", err=True)
+    say(f"{trainer.recipe.name}: on {trainer.machine.device}, from step {trainer.state.step}")
     with _progress_display(trainer.recipe.name) as report:
         return trainer.run(report)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from mlkd.cli.photo_run import INTERRUPTED, _count, _say
+from mlkd.cli.messages import INTERRUPTED, counted, say
+from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError, needs_extra
 from mlkd.jobs.settings import PhotoSettings
 from mlkd.jobs.video.plan import require_free
@@ -43,7 +44,7 @@ def _stop_on_signal() -> Iterator[threading.Event]:
 
 
 def _figures(tally: Tally) -> str:
-    figures = f"{_count(tally.frames, 'frame')} at {tally.frames_per_second:.1f} a second"
+    figures = f"{counted(tally.frames, 'frame')} at {tally.frames_per_second:.1f} a second"
     if tally.live:
         figures += f", {tally.dropped} dropped, latency {tally.latency_ms(0.5)} ms median"
         figures += f" and {tally.latency_ms(0.95)} ms 95th percentile"
@@ -70,14 +71,14 @@ def _progress_bar() -> Iterator[Callable[[Tally], None]]:
 
 def _summary(target: Address, tally: Tally, hardware: str) -> str:
     if tally.partial:
-        return f"Interrupted; {tally.partial} holds the first {_count(tally.frames, 'frame')}"
+        return f"Interrupted; {tally.partial} holds the first {counted(tally.frames, 'frame')}"
     if tally.interrupted:
-        return f"Interrupted after {_count(tally.frames, 'frame')}"
+        return f"Interrupted after {counted(tally.frames, 'frame')}"
     return f"Wrote {'to ' * (target.kind != 'file')}{target} {hardware}: {_figures(tally)}"
 
 
 def _remark(source: Address, note: str) -> None:
-    _say(f"mlkd: {source}: {note}")
+    say(f"mlkd: {source}: {note}")
 
 
 def _require_pipes(source: Address, target: Address) -> None:
@@ -93,7 +94,8 @@ def run_videos(pairs: Sequence[tuple[Address, Address]], common: PhotoSettings, 
         from mlkd.jobs.video.job import VideoJob
     from mlkd.runtime.dehazer import Dehazer
 
-    dehazer = Dehazer(common.model, common.device, common.precision, common.strength)
+    # The other stages need cores too, and the runtime's idle threads spin.
+    dehazer = Dehazer(common.model, common.device, common.precision, common.strength, threads=max(1, CORES // 2))
     hardware = f"on {dehazer.device} in {dehazer.precision}"
     status = 0
     with _stop_on_signal() as stop:
@@ -104,11 +106,11 @@ def run_videos(pairs: Sequence[tuple[Address, Address]], common: PhotoSettings, 
                 require_free(source, target, common.overwrite)
                 with _progress_bar() as show:
                     VideoJob(source, target, settings, partial(_remark, source), show, stop, tally).run(dehazer)
-                _say(_summary(target, tally, hardware))
+                say(_summary(target, tally, hardware))
             except DehazeError as error:
                 if tally.live and tally.frames:  # what came before the failure has been kept
-                    _say(_summary(target, tally, hardware))
-                _say(f"mlkd: {error}")
+                    say(_summary(target, tally, hardware))
+                say(f"mlkd: {error}")
                 status = 1
             if stop.is_set() and (tally.interrupted or target != pairs[-1][1]):
                 return INTERRUPTED

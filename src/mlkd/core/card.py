@@ -35,7 +35,9 @@ class ModelCard:
             fields = json.loads(text)
             if fields["format_version"] > FORMAT_VERSION:
                 raise DehazeError(f"{source}: format {fields['format_version']} needs a newer mlkd")
-            shape = {key: tuple(v) if isinstance(v, list) else v for key, v in fields["architecture"].items()}
+            shape: dict[str, Any] = {
+                key: tuple(v) if isinstance(v, list) else v for key, v in fields["architecture"].items()
+            }
             return cls(**{**fields, "architecture": Architecture(**shape)})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DehazeError(f"{source}: has no valid mlkd model card") from error

@@ -7,11 +7,11 @@ from statistics import fmean
 
 import numpy as np
 
+from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError
 from mlkd.data.layouts import Sample, check_sizes, read_pair
 from mlkd.evaluate.methods import Method
 from mlkd.metrics import CEILING_DB, psnr, reduced_ssim, ssim
-from mlkd.runtime.field import CORES
 
 METRICS = {"psnr": psnr, "ssim": ssim, "ssim_reduced": reduced_ssim}
 PROTOCOLS = {

@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import os
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from mlkd.core.atomic import remove_leftovers
+from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError
 from mlkd.jobs.photo import PhotoJob
 from mlkd.jobs.plan import Task
@@ -45,11 +45,6 @@ class Outcome:
             self.failures.append(f"{task.source}: failed unexpectedly: {error!r}")
 
 
-def _default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_DEFAULT_WORKERS)
-
-
 def _load(settings: PhotoSettings, promise: "Future[Dehazer]") -> "Dehazer":
     from mlkd.runtime.dehazer import Dehazer
 
@@ -59,7 +54,7 @@ def _load(settings: PhotoSettings, promise: "Future[Dehazer]") -> "Dehazer":
 
 def run_batch(tasks: list[Task], settings: PhotoSettings, on_progress: Callable[[], None] = lambda: None) -> Outcome:
     """Do the tasks. A bad photo becomes a line of the outcome; a bad model or setting raises."""
-    outcome, waiting, workers = Outcome(), iter(tasks), settings.workers or _default_workers()
+    outcome, waiting, workers = Outcome(), iter(tasks), settings.workers or min(CORES, MAX_DEFAULT_WORKERS)
     promise: Future[Dehazer] = Future()
     job = PhotoJob(settings, hashlib.sha256(locate(settings.model).read_bytes()).digest(), promise.result)
     remove_leftovers(path for task in tasks for path in task.outputs)

@@ -53,7 +53,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises on a name that is too long or forbidden
 
 
@@ -68,7 +68,7 @@ def _photos_under(folder: Path, barred: set[tuple[int, int] | None], plan: Plan)
     for path in entries:
         if path.name.startswith(".") or path.name in SYSTEM_FOLDERS:
             continue
-        if _is_folder(path):
+        if is_folder(path):
             if _identity(path) not in barred:
                 yield from _photos_under(path, barred, plan)
         elif formats.is_video_name(path):
@@ -82,9 +82,9 @@ def _photos_under(folder: Path, barred: set[tuple[int, int] | None], plan: Plan)
 
 def _names_a_file(output: str, inputs: Sequence[Path]) -> bool:
     path = Path(output)
-    if output.endswith(("/", os.sep)) or _is_folder(path):
+    if output.endswith(("/", os.sep)) or is_folder(path):
         return False
-    one_file = len(inputs) == 1 and not _is_folder(inputs[0])
+    one_file = len(inputs) == 1 and not is_folder(inputs[0])
     if one_file and path.suffix and not formats.format_named(path):
         raise DehazeError(f"{output}: photos are written as {formats.SUPPORTED}; for a folder, end the name with /")
     if not one_file and (formats.format_named(path) or os.path.lexists(path)):
@@ -95,7 +95,7 @@ def _names_a_file(output: str, inputs: Sequence[Path]) -> bool:
 @cache
 def _tells_apart(folder: Path, first: str, second: str) -> bool:
     """Say whether two spellings are different names on this file system. On macOS and on cards they are not."""
-    existing = next(path for path in (folder, *folder.parents) if _is_folder(path))
+    existing = next(path for path in (folder, *folder.parents) if is_folder(path))
     try:
         with tempfile.NamedTemporaryFile(prefix=".mlkd-", suffix=first, dir=existing) as probe:
             return not os.path.lexists(probe.name.removesuffix(first) + second)
@@ -103,7 +103,7 @@ def _tells_apart(folder: Path, first: str, second: str) -> bool:
         return False
 
 
-def _check_names(tasks: list[Task], page: Path | None) -> None:
+def check_names(tasks: list[Task], page: Path | None) -> None:
     sources = {_identity(task.source) for task in tasks} - {None}
     claims = [(path, str(task.source)) for task in tasks for path in task.outputs]
     taken: dict[str, list[tuple[Path, str]]] = {}
@@ -123,7 +123,7 @@ def make_plan(inputs: Sequence[Path], output: str | None, settings: PhotoSetting
     plan, inputs = Plan(), list(dict.fromkeys(inputs))
     to_file = output is not None and _names_a_file(output, inputs)
     for source in inputs:
-        if _is_folder(source):
+        if is_folder(source):
             named = source.resolve() if source.name in ("", "..") else source
             if output is None:
                 mirror = named.parent / (named.name + MARK)
@@ -138,5 +138,5 @@ def make_plan(inputs: Sequence[Path], output: str | None, settings: PhotoSetting
         else:
             beside = source.with_name(source.stem + MARK + source.suffix)
             plan.tasks.append(_task(source, beside if output is None else Path(output, source.name), settings))
-    _check_names(plan.tasks, settings.html)
+    check_names(plan.tasks, settings.html)
     return plan

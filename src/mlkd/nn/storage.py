@@ -8,7 +8,7 @@ from pathlib import Path
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from mlkd.core.atomic import atomic_path
+from mlkd.core.atomic import write_whole
 from mlkd.core.card import CARD_KEY, ModelCard
 from mlkd.core.errors import DehazeError
 from mlkd.core.graph import GRAPH_KEY
@@ -17,10 +17,8 @@ from mlkd.nn.trace import trace
 
 
 def save_tensors(tensors: Mapping[str, Tensor], metadata: dict[str, str], target: Path) -> None:
-    with atomic_path(target) as draft:
-        draft.write_bytes(
-            save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata)
-        )
+    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_whole(target, [save(stored, metadata)], replace=True)
 
 
 def save_network(network: MLKDNet, card: ModelCard, target: Path) -> None:

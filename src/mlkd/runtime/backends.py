@@ -49,7 +49,7 @@ def _best_device(path: Path, card: ModelCard, precision: str) -> str:
     return "cpu"
 
 
-def _open_network(path: Path, card: ModelCard, device: str, precision: str) -> Network:
+def _open_network(path: Path, card: ModelCard, device: str, precision: str, threads: int) -> Network:
     if device == "cuda":
         if is_export(path):
             raise DehazeError(f"{path}: the cuda device runs weights files; run an export on tensorrt or cpu")
@@ -63,10 +63,10 @@ def _open_network(path: Path, card: ModelCard, device: str, precision: str) -> N
             return open_tensorrt(path, card, precision)
     from mlkd.runtime.cpu import CpuModel, build_model, read_export
 
-    return CpuModel(read_export(path)[0] if is_export(path) else build_model(read_graph(path)))
+    return CpuModel(read_export(path)[0] if is_export(path) else build_model(read_graph(path)), threads)
 
 
-def open_backend(path: Path, device: str, precision: str) -> Backend:
+def open_backend(path: Path, device: str, precision: str, threads: int) -> Backend:
     if device != "auto" and device not in PRECISIONS:
         raise DehazeError(f"unknown device {device!r}; choose from auto, {', '.join(PRECISIONS)}")
     card, exported = describe(path)
@@ -78,4 +78,4 @@ def open_backend(path: Path, device: str, precision: str) -> Backend:
             "mlkd export makes files in fp32, fp16 and int8"
         )
     precision = offered[0] if precision == "auto" else precision
-    return Backend(_open_network(path, card, device, precision), card, device, precision)
+    return Backend(_open_network(path, card, device, precision, threads), card, device, precision)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlkd.core.card import CARD_KEY
+from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError
 from mlkd.core.graph import FIELD, INPUT, PRECISION_KEY, VIEW, Node
 from mlkd.runtime.private_imports import import_openvino
@@ -82,9 +83,11 @@ def read_onnx(content: bytes) -> Any:
 class CpuModel:
     """A compiled OpenVINO model. One call uses every core, so threads take turns."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, threads: int = CORES) -> None:
         # Left alone, OpenVINO lowers the precision on some CPUs and pins the caller's thread to a core.
         settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        if threads < CORES:  # otherwise OpenVINO chooses, and leaves out hyper-threads
+            settings["INFERENCE_NUM_THREADS"] = threads
         self._request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         self._lock = threading.Lock()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError
 from mlkd.runtime.backends import open_backend
 from mlkd.runtime.field import Field
@@ -20,10 +21,12 @@ MAX_NATIVE_PIXELS = 9_000_000  # for a model without a working size: 4K fits, in
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def _corrected(image: Picture, estimate: Callable[[np.ndarray, int, bool], Field], bgr: bool) -> Picture:
+def _corrected(
+    image: Picture, estimate: Callable[[np.ndarray, int, bool], Field], bgr: bool, threads: int | None
+) -> Picture:
     array, orientation = (image, 1) if isinstance(image, np.ndarray) else from_pillow(image)
     pixels = checked_pixels(array)
-    result = estimate(pixels, orientation, bgr).apply(pixels).reshape(array.shape)
+    result = estimate(pixels, orientation, bgr).apply(pixels, threads=threads or CORES).reshape(array.shape)
     return result if isinstance(image, np.ndarray) else to_pillow(result, image)
 
 
@@ -31,6 +34,7 @@ class Dehazer:
     """Removes haze with one model: a bundled name or a file. It can be shared between threads, and pickled.
 
     `strength` scales the correction: 0 changes nothing, 1 is what the model learnt.
+    `threads` limits the cores that a call uses, for pipelines whose other stages need some.
     """
 
     def __init__(
@@ -39,27 +43,31 @@ class Dehazer:
         device: str = "auto",
         precision: str = "auto",
         strength: float = 1.0,
+        threads: int | None = None,
     ) -> None:
         if not 0 <= strength <= MAX_STRENGTH:
             raise DehazeError(f"strength must be from 0 to {MAX_STRENGTH:g}, not {strength}")
+        if threads is not None and threads < 1:
+            raise DehazeError(f"threads must be at least 1, not {threads}")
+        self._threads = threads
         self.path = locate(model).absolute()
         self.strength = strength
         # A bundled model travels by name, since another machine keeps it elsewhere.
         self._arguments = (model if self.path.stem == model else self.path, device, precision)
-        self._backend = open_backend(self.path, device, precision)
+        self._backend = open_backend(self.path, device, precision, threads or CORES)
         self.card, self.device, self.precision = self._backend.card, self._backend.device, self._backend.precision
 
     def __reduce__(self) -> tuple[type["Dehazer"], tuple[Any, ...]]:
-        return type(self), (*self._arguments, self.strength)
+        return type(self), (*self._arguments, self.strength, self._threads)
 
     def __call__(self, image: Picture, *, bgr: bool = False) -> Picture:
         """Return a new image of the same type and size. Grey stays grey, and alpha is copied."""
-        return _corrected(image, self._estimate, bgr)
+        return _corrected(image, self._estimate, bgr, self._threads)
 
     def stream(self, frames: Iterable[Picture], *, bgr: bool = False) -> Iterator[Picture]:
         """Yield each frame of a video as it comes, with a correction that does not flicker."""
         estimate = SteadyEstimator(self)
-        return (_corrected(frame, estimate, bgr) for frame in frames)
+        return (_corrected(frame, estimate, bgr, self._threads) for frame in frames)
 
     def estimate(self, pixels: np.ndarray, *, orientation: int = 1, bgr: bool = False) -> Field:
         """Return the correction for these pixels, at this strength. It fits any resized copy of them.

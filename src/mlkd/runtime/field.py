@@ -1,15 +1,15 @@
 """The haze correction as an affine map for each pixel, which can be enlarged to any size."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from mlkd.core.cores import CORES
+
 BLOCK_VALUES = 1 << 17  # floats worked on at a time: few enough to stay in the cache
 VALUES_PER_THREAD = 1 << 20
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def peak_value(dtype: np.dtype) -> float:
@@ -90,6 +90,7 @@ class Field:
         top: int = 0,
         height: int | None = None,
         peak: float | None = None,
+        threads: int = CORES,
     ) -> np.ndarray:
         """Return the corrected pixels, rows × columns × channels. Channels beyond the field's (alpha) are copied.
 
@@ -110,7 +111,7 @@ class Field:
         def apply_part(part: slice) -> None:
             _apply_rows(maps, before[part], way[part], pixels[part], out[part], peak)
 
-        threads = max(1, min(CORES, pixels.size // VALUES_PER_THREAD, len(pixels)))
+        threads = max(1, min(threads, pixels.size // VALUES_PER_THREAD, len(pixels)))
         first, *rest = (slice(*ends) for ends in pairwise(np.linspace(0, len(pixels), threads + 1, dtype=int)))
         with ThreadPoolExecutor(threads) as pool:
             others = pool.map(apply_part, rest)

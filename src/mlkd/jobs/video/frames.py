@@ -4,6 +4,7 @@ import av
 import numpy as np
 from av.video.reformatter import Interpolation
 
+from mlkd.core.cores import CORES
 from mlkd.media.video.colour import Converter
 from mlkd.media.video.orientation import Turn
 from mlkd.media.video.planes import PACKED, colour_planes, samples, workable_format
@@ -61,4 +62,4 @@ def correct(frame: av.VideoFrame, field: Field) -> None:
     for plane in colour_planes(frame):
         # The gain is the same for red, green and blue, so it holds for any mix of them, about that mix's black.
         offset = field.offset @ plane.mix + (1 - field.gain) * np.float32(plane.black)
-        Field(field.gain, offset).apply(plane.samples, out=plane.samples, peak=plane.peak)
+        Field(field.gain, offset).apply(plane.samples, out=plane.samples, peak=plane.peak, threads=max(1, CORES // 2))

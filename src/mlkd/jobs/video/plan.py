@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlkd.core.errors import DehazeError
-from mlkd.jobs.plan import MARK, Task, _check_names, _is_folder
+from mlkd.jobs.plan import MARK, Task, check_names, is_folder
 from mlkd.media.video.addresses import MUXERS, Address, muxer_for
 
 
@@ -17,7 +17,7 @@ def _default_target(source: Address, folder: str | None) -> Address:
 
 def _names_a_folder(output: Address) -> bool:
     path = Path(output.location)
-    return output.kind == "file" and (output.location.endswith(("/", os.sep)) or _is_folder(path) or not path.suffix)
+    return output.kind == "file" and (output.location.endswith(("/", os.sep)) or is_folder(path) or not path.suffix)
 
 
 def plan_videos(sources: Sequence[Address], output: str | None, alone: bool) -> list[tuple[Address, Address]]:
@@ -37,7 +37,7 @@ def plan_videos(sources: Sequence[Address], output: str | None, alone: bool) -> 
             results = {target for _, target in pairs}
             pairs = [(source, target) for source, target in pairs if source not in results]
     files = [pair for pair in pairs if pair[0].kind == pair[1].kind == "file"]
-    _check_names([Task(Path(source.location), Path(target.location)) for source, target in files], None)
+    check_names([Task(Path(source.location), Path(target.location)) for source, target in files], None)
     return pairs
 
 

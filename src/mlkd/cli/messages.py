@@ -1,0 +1,20 @@
+"""Lines for stderr, safe to show whatever a file is called."""
+
+import re
+import sys
+
+INTERRUPTED = 130
+# Control codes, line breaks, direction overrides and undecodable bytes, any of which a file's name can hold.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
