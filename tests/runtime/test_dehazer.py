@@ -1,5 +1,7 @@
+import ctypes
 import gc
 import pickle
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,3 +133,19 @@ def test_a_bad_setting_is_refused_with_its_cause(arguments, cause):
 def test_a_native_model_refuses_a_huge_image_at_once(random_model):
     with pytest.raises(DehazeError, match="too large"):
         Dehazer(random_model()[1])(np.broadcast_to(np.uint8(0), (6000, 8000, 3)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="OpenVINO swaps the signal stack only on Linux")
+def test_dropping_dehazers_in_any_order_leaves_signals_a_stack_to_run_on():
+    def signal_stack():
+        description = (ctypes.c_size_t * 3)()
+        ctypes.CDLL(None).sigaltstack(None, description)
+        return description[0]
+
+    first = Dehazer()
+    stack = signal_stack()
+    second = Dehazer()
+    assert signal_stack() == stack
+    del first, second
+    gc.collect()
+    assert signal_stack() == stack

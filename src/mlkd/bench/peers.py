@@ -8,7 +8,8 @@ import numpy as np
 
 from mlkd.bench.timing import Job, side_by_side
 from mlkd.core.errors import DehazeError
-from mlkd.runtime.private_imports import import_onnxruntime, import_openvino
+from mlkd.runtime.cpu import CORE
+from mlkd.runtime.private_imports import import_onnxruntime
 
 
 def nearest_peer(peers: Sequence[Path], parameters: int) -> Path | None:
@@ -19,11 +20,10 @@ def nearest_peer(peers: Sequence[Path], parameters: int) -> Path | None:
 def fastest_run(peer: Path, width: int, height: int) -> tuple[str, Job]:
     """Return a name and a job that runs the peer's network on one NCHW float image."""
     image = np.random.default_rng(0).random((1, 3, height, width), np.float32)
-    core = import_openvino().Core()
     try:
-        model = core.read_model(peer)
+        model = CORE.read_model(peer)
         model.reshape(list(image.shape))
-        request = core.compile_model(model, "CPU").create_infer_request()
+        request = CORE.compile_model(model, "CPU").create_infer_request()
     except RuntimeError as error:
         raise DehazeError(f"{peer}: not an ONNX model that takes a float image of shape {image.shape}") from error
     jobs: dict[str, Job] = {f"{peer.stem} on OpenVINO": lambda: request.infer([image])}

@@ -15,6 +15,9 @@ from mlkd.weights.graph import Graph
 
 openvino = import_openvino()
 ops = openvino.opset13
+# One for the whole process. Each Core swaps the thread's signal stack, and freeing them out of order
+# leaves a dangling one, on which the next Ctrl-C or child's exit crashes.
+CORE = openvino.Core()
 
 PLAIN = {
     "Add": ops.add,
@@ -77,7 +80,7 @@ def read_export(path: Path) -> tuple[Any, dict[str, str]]:
 
 
 def read_onnx(content: bytes) -> Any:
-    return openvino.Core().read_model(content)
+    return CORE.read_model(content)
 
 
 class CpuModel:
@@ -88,7 +91,7 @@ class CpuModel:
         settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         if threads < CORES:  # otherwise OpenVINO chooses, and leaves out hyper-threads
             settings["INFERENCE_NUM_THREADS"] = threads
-        self._request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+        self._request = CORE.compile_model(model, "CPU", settings).create_infer_request()
         self._lock = threading.Lock()
 
     def outputs(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
