@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlkd.runtime.field import Field, peak_value
+from mlkd.runtime.fused import BandKernel
 
 sides = st.integers(1, 70)
 
@@ -35,6 +36,24 @@ def test_apply_is_a_bilinear_affine_map(height, width, rows, columns, dtype):
 
 def test_threads_share_a_large_image_without_a_seam():
     assert_is_bilinear_affine(random_field(9, 16), random_pixels((1001, 1203, 3), np.uint8))
+
+
+@pytest.mark.parametrize(("height", "channels"), [(90, 3), (203, 4)])
+def test_the_fused_kernel_gives_the_same_picture(monkeypatch, height, channels):
+    field, pixels = random_field(9, 16), random_pixels((height, 131, channels), np.uint8)
+    plain, bands = field.apply(pixels), []
+    run = BandKernel.__call__
+    monkeypatch.setattr("mlkd.runtime.field.FUSED_VALUES", 0)
+    monkeypatch.setattr(BandKernel, "__call__", lambda *arguments: bands.append(run(*arguments)))
+    pixels.flags.writeable = False
+    fused = field.apply(pixels)
+    assert len(bands) == 8
+    assert (fused != plain).mean() < 1e-3
+    assert np.abs(fused.astype(int) - plain).max() <= 1
+    assert np.array_equal(fused[:, :, 3:], pixels[:, :, 3:])
+    assert np.array_equal(field.scaled(0).apply(pixels), pixels)
+    in_place = pixels.copy()
+    assert np.array_equal(field.apply(in_place, out=in_place), fused)
 
 
 @given(st.integers(1, 59))

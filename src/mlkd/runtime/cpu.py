@@ -18,6 +18,8 @@ ops = openvino.opset13
 # One for the whole process. Each Core swaps the thread's signal stack, and freeing them out of order
 # leaves a dangling one, on which the next Ctrl-C or child's exit crashes.
 CORE = openvino.Core()
+# Left alone, OpenVINO lowers the precision on some CPUs and pins the caller's thread to a core.
+SETTINGS: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
 
 PLAIN = {
     "Add": ops.add,
@@ -87,10 +89,7 @@ class CpuModel:
     """A compiled OpenVINO model. One call uses every core, so threads take turns."""
 
     def __init__(self, model: Any, threads: int = CORES) -> None:
-        # Left alone, OpenVINO lowers the precision on some CPUs and pins the caller's thread to a core.
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        if threads < CORES:  # otherwise OpenVINO chooses, and leaves out hyper-threads
-            settings["INFERENCE_NUM_THREADS"] = threads
+        settings = SETTINGS | ({"INFERENCE_NUM_THREADS": threads} if threads < CORES else {})
         self._request = CORE.compile_model(model, "CPU", settings).create_infer_request()
         self._lock = threading.Lock()
 

@@ -3,13 +3,19 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlkd.core.cores import CORES
 
+if TYPE_CHECKING:
+    from mlkd.runtime.fused import BandKernel
+
 BLOCK_VALUES = 1 << 17  # floats worked on at a time: few enough to stay in the cache
 VALUES_PER_THREAD = 1 << 20
+FUSED_VALUES = 1 << 25  # from about 11 megapixels, the fused kernel repays its compilation on the first photo
+FUSED_ROWS = 8
 
 
 def peak_value(dtype: np.dtype) -> float:
@@ -37,8 +43,23 @@ def _widened(maps: np.ndarray, width: int) -> np.ndarray:
     return rows
 
 
+def _kernel_for(source: np.ndarray, out: np.ndarray, peak: float, band_rows: int) -> "BandKernel | None":
+    plain_bytes = peak == 255 and all(array.dtype == np.uint8 and array.flags.c_contiguous for array in (source, out))
+    if not plain_bytes or source.size < FUSED_VALUES or band_rows < FUSED_ROWS:
+        return None
+    from mlkd.runtime.fused import BandKernel
+
+    return BandKernel(band_rows, source[0].size)
+
+
 def _apply_rows(
-    maps: np.ndarray, before: np.ndarray, way: np.ndarray, source: np.ndarray, out: np.ndarray, peak: float
+    maps: np.ndarray,
+    before: np.ndarray,
+    way: np.ndarray,
+    source: np.ndarray,
+    out: np.ndarray,
+    peak: float,
+    kernel: "BandKernel | None",
 ) -> None:
     """Enlarge and apply the maps block by block, so that no float image of full size ever exists."""
     height, width, channels = source.shape
@@ -50,6 +71,10 @@ def _apply_rows(
     bands = [0, *(np.flatnonzero(np.diff(before)) + 1 if interpolated else ()), height]
     scratch = np.empty((2, min(step, height), width * channels), np.float32)
     for band_top, band_bottom in pairwise(bands):
+        if kernel and band_bottom - band_top >= kernel.rows:
+            block, cell = slice(band_top, band_top + kernel.rows), before[band_top]
+            kernel(source[block], out[block], way[block, None], rows[:, cell, None], slopes[:, cell, None])
+            band_top = block.stop
         for top in range(band_top, band_bottom, step):
             block = slice(top, min(top + step, band_bottom))
             if interpolated:
@@ -109,7 +134,8 @@ class Field:
         before, way = _neighbours(top, len(pixels), height or len(pixels), rows)
 
         def apply_part(part: slice) -> None:
-            _apply_rows(maps, before[part], way[part], pixels[part], out[part], peak)
+            kernel = _kernel_for(pixels, out, peak, (height or len(pixels)) // rows)
+            _apply_rows(maps, before[part], way[part], pixels[part], out[part], peak, kernel)
 
         threads = max(1, min(threads, pixels.size // VALUES_PER_THREAD, len(pixels)))
         first, *rest = (slice(*ends) for ends in pairwise(np.linspace(0, len(pixels), threads + 1, dtype=int)))

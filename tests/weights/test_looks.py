@@ -1,0 +1,50 @@
+"""What the default model must and must not do to a picture, on scenes made here and on photos it never saw."""
+
+import numpy as np
+import pytest
+from skimage import data
+
+import mlkd
+from mlkd.data.scenes import generated_scene, veiled
+from mlkd.metrics import psnr
+
+HORIZON = 150
+
+
+def foggy_landscape(airlight, seed):
+    """Ground that fades towards the horizon, under a sky of pure fog."""
+    distance = 40 / np.maximum(np.arange(360, dtype=np.float32) - HORIZON, 1e-3)
+    transmission = np.exp(-distance)[:, None, None]
+    ground = generated_scene(360, 540, seed) * airlight
+    return (ground * transmission + 255 * airlight * (1 - transmission)).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("photo", ["astronaut", "chelsea", "coffee"])
+def test_haze_is_removed(photo):
+    clear = getattr(data, photo)()
+    hazy = veiled(clear, 1.0)
+    assert psnr(mlkd.dehaze(hazy), clear) > psnr(hazy, clear) + 6
+
+
+@pytest.mark.parametrize("photo", ["astronaut", "coffee", "hubble_deep_field"])
+def test_a_clear_photo_and_a_night_sky_stay_as_they_are(photo):
+    clear = getattr(data, photo)()
+    assert psnr(mlkd.dehaze(clear), clear) > 30
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("airlight", [0.65, 0.9])
+def test_a_fog_sky_stays_light_smooth_and_grey(airlight, seed):
+    hazy = foggy_landscape(airlight, seed)
+    result = mlkd.dehaze(hazy).astype(float)
+    sky, distance = result[: HORIZON - 30], slice(HORIZON + 25, HORIZON + 70)
+    assert sky.mean() > 0.9 * 255 * airlight
+    assert np.abs(np.diff(sky[::5, ::5], 2, axis=0)).mean() < 1  # no stripes or blotches
+    assert np.abs(np.diff(sky[::5, ::5], 2, axis=1)).mean() < 1
+    assert np.ptp(sky.mean((0, 1))) < 6
+    assert result[distance].std(1).mean() > 1.3 * hazy[distance].std(1).mean()
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_black_and_white_frames_stay_so(level):
+    assert np.abs(mlkd.dehaze(np.full((90, 160, 3), level, np.uint8)).astype(int) - level).mean() < 8
