@@ -1,5 +1,6 @@
 import ctypes
 import gc
+import multiprocessing
 import pickle
 import sys
 import weakref
@@ -149,3 +150,13 @@ def test_dropping_dehazers_in_any_order_leaves_signals_a_stack_to_run_on():
     del first, second
     gc.collect()
     assert signal_stack() == stack
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers by default")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_pool_forked_after_the_first_call_works(monkeypatch):
+    monkeypatch.setattr("mlkd.runtime.field.FUSED_VALUES", 0)
+    image = HAZY.repeat(4, 0).repeat(4, 1)
+    expected = mlkd.dehaze(image)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert psnr(pool.apply_async(mlkd.dehaze, [image]).get(60), expected) == 50

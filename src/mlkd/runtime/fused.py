@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from mlkd.core.cores import CORES
 from mlkd.runtime.cpu import CORE, SETTINGS, openvino, ops
 
 
@@ -16,7 +15,7 @@ def _compiled(rows: int, values: int) -> Any:
     gain, offset, gain_slope, offset_slope = maps = [ops.parameter([1, values], np.float32) for _ in range(4)]
     result = ops.convert(pixels, np.float32) * (gain + gain_slope * way) + (offset + offset_slope * way)
     model = openvino.Model([ops.convert(ops.clamp(result, 0, 255), np.uint8)], [pixels, way, *maps])
-    return CORE.compile_model(model, "CPU", {**SETTINGS, "NUM_STREAMS": CORES})
+    return CORE.compile_model(model, "CPU", SETTINGS)  # several streams would hang in a forked process
 
 
 class BandKernel:

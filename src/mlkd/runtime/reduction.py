@@ -1,11 +1,11 @@
 """The copy of an image that the network sees."""
 
 import numpy as np
-import pyvips
+from PIL import Image
 
 from mlkd.runtime.field import peak_value
 
-VIPS_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float", "float64": "double"}
+FILTERED_FACTOR = 2.0  # the least that the filter reduces by; a plain mean does the rest
 # For each EXIF orientation: whether to swap the axes, then the direction of the rows and of the columns.
 ORIENTATIONS = {2: (False, 1, -1), 3: (False, -1, -1), 4: (False, -1, 1)} | {
     5: (True, 1, 1),
@@ -32,19 +32,30 @@ def working_shape(height: int, width: int, long_side: int, multiple: int) -> tup
     return rows, columns
 
 
+def _row_means(groups: np.ndarray) -> np.ndarray:
+    """Average each group of rows. Plain 8-bit RGB stays so; all else becomes float, weighted by any alpha."""
+    _, count, _, channels = groups.shape
+    if channels == 3 and groups.dtype == np.uint8 and count < 256:
+        return groups[:, 0] if count == 1 else (groups.sum(1, np.uint16, initial=count // 2) // count).astype(np.uint8)
+    if channels not in (2, 4):
+        return groups.mean(1, np.float32)
+    means = np.einsum("grwc,grw->gwc", groups, groups[..., -1], dtype=np.float32, casting="unsafe")
+    means /= count * peak_value(groups.dtype)
+    means[..., -1] = groups[..., -1].mean(1, np.float32)
+    return means
+
+
 def _resized(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Resize with the triangle filter of training. Averaging rows first leaves Pillow little to read."""
     height, width, channels = pixels.shape
-    source = pyvips.Image.new_from_memory(
-        np.ascontiguousarray(pixels).data, width, height, channels, VIPS_FORMATS[pixels.dtype.name]
-    )
-    image = source.premultiply(max_alpha=peak_value(pixels.dtype)) if channels in (2, 4) else source
-    # libvips enlarges half a pixel off centre, so a small image is first blown up past the size and then reduced.
-    zoom = (-(-shape[1] // width), -(-shape[0] // height))
-    if max(zoom) > 1:
-        image = image.zoom(*zoom)
-    reduced = image.resize(shape[1] / image.width, vscale=shape[0] / image.height, kernel="linear").numpy()
-    source.invalidate()  # or libvips's cache would keep the caller's pixels alive
-    return reduced.reshape(*shape, channels)
+    group = max(1, int(height / shape[0] / FILTERED_FACTOR))
+    whole = height - height % group
+    rows = _row_means(pixels[:whole].reshape(-1, group, width, channels))
+    if whole < height:
+        rows = np.concatenate([rows, _row_means(pixels[None, whole:])])
+    layers = [rows] if rows.dtype == np.uint8 else rows.transpose(2, 0, 1).copy()
+    settings = (shape[::-1], Image.Resampling.BILINEAR, (0, 0, width, height / group), FILTERED_FACTOR)
+    return np.dstack([np.asarray(Image.fromarray(layer).resize(*settings)) for layer in layers])
 
 
 def network_view(pixels: np.ndarray, shape: tuple[int, int] | None) -> np.ndarray:
