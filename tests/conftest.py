@@ -1,3 +1,4 @@
+import os
 import sys
 
 import numpy as np
@@ -10,6 +11,9 @@ from mlkd.runtime.private_imports import import_onnxruntime, import_openvino
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# The tests' tensors are tiny, and on a busy machine PyTorch's threads spend minutes waiting for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 # Before any test imports them plainly, so that the tests send no telemetry either.
 import_openvino()

@@ -19,7 +19,6 @@ from mlkd.train.trainer import Pace, Trainer
 from mlkd.weights import locate, read_card
 
 ROOT = Path(__file__).parents[2]
-ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
 
 
 def trainer_for(recipe_file, folder, *settings, pace=Pace()):  # noqa: B008
@@ -66,7 +65,7 @@ def test_a_killed_run_resumes_to_the_same_weights_on_a_bare_machine(tmp_path, pa
         command = ["train", ROOT / "recipes/general.toml", "--data", pair_folder / "clear", "-o", tmp_path / folder]
         small = ["--steps", "7", "--set", "data.crop=32", "--set", "data.batch=2", "--checkpoint-seconds", "0"]
         arguments = [sys.executable, "-c", BARE_TRAINING, *command, *small, "--device", "cpu", str(fatal_step)]
-        return subprocess.run(arguments, env=ONE_THREAD, capture_output=True, text=True)
+        return subprocess.run(arguments, capture_output=True, text=True)
 
     assert train("broken", 3).returncode == -signal.SIGKILL
     assert "from step 3" in train("broken", -1).stderr
@@ -95,7 +94,7 @@ def test_two_torchrun_processes_stay_in_step_with_each_other_and_with_one(recipe
     settings = ["optimizer.frozen_norm=1", "optimizer.learning_rate=2e-4", "budget.steps=5"]
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     command = ["train", recipe_file, "-o", tmp_path / "two", "--device=cpu", *(f"--set={text}" for text in settings)]
-    on_loopback = {**ONE_THREAD, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    on_loopback = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     subprocess.run(
         [sys.executable, *launch, "--local-addr=127.0.0.1", tmp_path / "worker.py", *command],
         env=on_loopback,
