@@ -72,7 +72,7 @@ def _plot(by_network: dict[str, list[Outcome]], target: Path, *, expand: bool) -
         axes.fill_between(labels, decibels.min(1), decibels.max(1), color=line.get_color(), alpha=0.15, linewidth=0)
         axes.plot(labels, decibels, ".", color=line.get_color(), alpha=0.6)
     axes.set(ylabel="PSNR (dB)", title="Channel expansion (Figure 6)" if expand else "Channel splitting (Figure 5)")
-    axes.legend()
+    figure.legend(loc="outside lower center", frameon=False)
     with atomic_path(target) as draft:
         figure.savefig(draft, dpi=130)
 
