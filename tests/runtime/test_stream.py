@@ -98,3 +98,12 @@ def test_an_endless_source_is_read_lazily_and_bgr_is_honoured(dehazer):
 def test_strength_zero_changes_nothing():
     frames = [hazy_scene(0), hazy_scene(0) + 1, hazy_scene(1)]
     np.testing.assert_array_equal(list(mlkd.Dehazer(strength=0).stream(frames)), frames)
+
+
+def test_a_jump_of_part_of_the_field_is_damped_while_nothing_moves():
+    half = np.zeros((144, 256, 1), np.float32)
+    half[:, :128] = 0.04
+    frames = [hazy_scene(0)] * 20
+    nervous, steady = NervousDehazer(half), SteadyEstimator(NervousDehazer(half))
+    raw = [nervous.estimate(frame / np.float32(255)).apply(frame) for frame in frames]
+    assert flicker(frames, [steady(frame).apply(frame) for frame in frames]) < flicker(frames, raw) / 5

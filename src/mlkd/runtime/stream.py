@@ -82,10 +82,11 @@ class SteadyEstimator:
         # Blurring averages noise away, but also a small object, which the second term catches.
         change = np.maximum(_largest(_blurred(change)), _largest(change) / 3)
         # An object alters the estimate well beyond its outline, and that halo must leave with it.
-        # A step that the whole frame takes at once is flicker.
+        # A step that the whole frame takes at once is flicker, and so is any step while nothing moves.
+        moved = _ramp(change, MOVED)
         step = _pooled(gain_step, grid) * scene + _pooled(offset_step, grid)
-        strayed = _ramp(_largest(step - step.mean(0).mean(0)), STRAYED)
-        rate = _blurred(_around(np.maximum(_ramp(change, MOVED), strayed), np.maximum))
+        strayed = _ramp(_largest(step - step.mean(0).mean(0)), STRAYED) * moved.max()
+        rate = _blurred(_around(np.maximum(moved, strayed), np.maximum))
         rate = np.maximum(rate, max(STILL_RATE, float(_ramp((change > NOISE).mean(), CUT))))
 
         mean_scene = mean_scene + rate * (scene - mean_scene)
