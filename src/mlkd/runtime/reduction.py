@@ -32,30 +32,33 @@ def working_shape(height: int, width: int, long_side: int, multiple: int) -> tup
     return rows, columns
 
 
-def _row_means(groups: np.ndarray) -> np.ndarray:
-    """Average each group of rows. Plain 8-bit RGB stays so; all else becomes float, weighted by any alpha."""
+def _row_sums(groups: np.ndarray) -> np.ndarray:
+    """Add up each group of rows, with colours weighted by any alpha."""
     _, count, _, channels = groups.shape
-    if channels == 3 and groups.dtype == np.uint8 and count < 256:
-        return groups[:, 0] if count == 1 else (groups.sum(1, np.uint16, initial=count // 2) // count).astype(np.uint8)
     if channels not in (2, 4):
-        return groups.mean(1, np.float32)
-    means = np.einsum("grwc,grw->gwc", groups, groups[..., -1], dtype=np.float32, casting="unsafe")
-    means /= count * peak_value(groups.dtype)
-    means[..., -1] = groups[..., -1].mean(1, np.float32)
-    return means
+        exact_in_16_bits = groups.dtype == np.uint8 and count < 256
+        return groups[:, 0] if count == 1 else groups.sum(1, np.uint16 if exact_in_16_bits else np.float32)
+    sums = np.einsum("grwc,grw->gwc", groups, groups[..., -1], dtype=np.float32, casting="unsafe")
+    sums /= peak_value(groups.dtype)
+    sums[..., -1] = groups[..., -1].sum(1, np.float32)
+    return sums
 
 
 def _resized(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Resize with the triangle filter of training. Averaging rows first leaves Pillow little to read."""
+    """Resize with the triangle filter of training. Adding up rows first leaves Pillow little to read."""
     height, width, channels = pixels.shape
     group = max(1, int(height / shape[0] / FILTERED_FACTOR))
-    whole = height - height % group
-    rows = _row_means(pixels[:whole].reshape(-1, group, width, channels))
-    if whole < height:
-        rows = np.concatenate([rows, _row_means(pixels[None, whole:])])
-    layers = [rows] if rows.dtype == np.uint8 else rows.transpose(2, 0, 1).copy()
+    whole, spare = divmod(height, group)
+    sums = _row_sums(pixels[: height - spare].reshape(whole, group, width, channels))
+    last = _row_sums(pixels[None, height - spare :]) * (group / max(spare, 1))
+    # In float, since rounding after one axis would make a turned photo differ.
+    plane = np.empty((whole + bool(spare), width), np.float32)
+    view = np.empty((*shape, channels), np.float32)
     settings = (shape[::-1], Image.Resampling.BILINEAR, (0, 0, width, height / group), FILTERED_FACTOR)
-    return np.dstack([np.asarray(Image.fromarray(layer).resize(*settings)) for layer in layers])
+    for channel in range(channels):
+        plane[:whole], plane[whole:] = sums[:, :, channel], last[:, :, channel]
+        view[:, :, channel] = Image.fromarray(plane).resize(*settings)
+    return view / group
 
 
 def network_view(pixels: np.ndarray, shape: tuple[int, int] | None) -> np.ndarray:
