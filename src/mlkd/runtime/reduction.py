@@ -57,7 +57,7 @@ def _resized(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     settings = (shape[::-1], Image.Resampling.BILINEAR, (0, 0, width, height / group), FILTERED_FACTOR)
     for channel in range(channels):
         plane[:whole], plane[whole:] = sums[:, :, channel], last[:, :, channel]
-        view[:, :, channel] = Image.fromarray(plane).resize(*settings)
+        view[:, :, channel] = np.asarray(Image.fromarray(plane).resize(*settings))
     return view / group
 
 
