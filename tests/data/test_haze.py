@@ -40,9 +40,17 @@ def test_a_share_of_photos_is_left_clear():
     assert [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5), strict=True)].count(True) == 1
 
 
-def test_a_late_share_replaces_the_share():
-    haze = Haze((Weather(share=1, late_share=3, density=(0, 0)), Weather(share=1))).late()
-    assert [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5), strict=True)].count(True) == 3
+@pytest.mark.parametrize(("stage", "left_clear"), [(0, 3), (1, 0), (2, 2)])
+def test_each_early_stage_has_its_own_shares(stage, left_clear):
+    haze = Haze((Weather(share=1, early_shares=(3, 0), density=(0, 0)), Weather(share=1))).in_early_stage(stage)
+    assert [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5), strict=True)].count(True) == left_clear
+
+
+def test_a_negative_nearest_leaves_that_much_of_the_foreground_clear():
+    depth = torch.linspace(1, 0, 32).view(-1, 1).expand(4, 1, 32, 48)
+    haze = Haze((Weather(density=(2, 2), nearest=(-0.5, -0.5), airlight=(1, 1)),), relative_depth=True)
+    veil = (add_haze(CLEAR, haze, 0, depth)[0] - CLEAR).abs().mean((0, 1, 3))
+    assert veil[17:].max() < 1 / 255 < 0.05 < veil[:13].min()
 
 
 def test_haze_too_dense_to_undo_stays_in_the_target():
@@ -63,6 +71,12 @@ def test_haze_is_made_on_the_gpu():
     hazy, target = add_haze(CLEAR.cuda(), Haze(jpeg_share=0.5), 0)
     assert hazy.is_cuda
     assert hazy.mean() > target.mean()
+
+
+def test_a_whole_scene_is_never_enlarged(tmp_path):
+    Image.fromarray(np.tile(np.array([0, 255], np.uint8), (16, 12))).save(tmp_path / "stripes.png")
+    batch = Batches(find_samples(tmp_path), size=8, crop=16, whole_scenes=True, seed=0)[0]
+    assert batch.clear.unique().tolist() == [0, 255]
 
 
 def test_crops_keep_their_scale_stay_paired_and_flip_only_sideways(tmp_path):

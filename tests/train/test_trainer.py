@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -144,12 +145,31 @@ def test_a_checkpoint_resumes_though_recipes_have_gained_keys(recipe_file, tmp_p
     assert trainer_for(recipe_file, tmp_path / "run", "budget.steps=1").state.step == 1
 
 
-def test_early_crops_give_way_to_full_ones(recipe_file, tmp_path):
-    settings = ("budget.steps=4", "data.early_crop=8", "data.early_share=0.5")
-    trainer, sides = trainer_for(recipe_file, tmp_path / "run", *settings), []
-    trainer.network.stem.register_forward_hook(lambda _, given, __: sides.append(given[0].shape[-1]))
+def test_early_stages_give_way_to_full_crops(recipe_file, tmp_path):
+    settings = ("budget.steps=4", "data.early=[{until=0.5, crop=8, batch=3}, {until=0.75, crop=12}]")
+    trainer, shapes = trainer_for(recipe_file, tmp_path / "run", *settings), []
+    trainer.network.stem.register_forward_hook(lambda _, given, __: shapes.append(given[0].shape[::3]))
     trainer.run()
-    assert sides[:4] == [8, 8, 16, 16]
+    assert shapes[:4] == [(3, 8), (3, 8), (2, 12), (2, 16)]
+
+
+@pytest.mark.parametrize("whole_scenes", [False, True])
+def test_a_network_of_native_size_can_train_on_whole_scenes(recipe_file, tmp_path, whole_scenes):
+    (tmp_path / "ramp").mkdir()
+    Image.linear_gradient("L").save(tmp_path / "ramp" / "1.png")
+    settings = (f"data.folders=['{tmp_path / 'ramp'}']", "budget.steps=1", "haze.weather=[{density=[0,0]}]")
+    trainer = trainer_for(recipe_file, tmp_path / "run", *settings, f"data.whole_scenes={str(whole_scenes).lower()}")
+    spans = []
+    trainer.network.stem.register_forward_hook(lambda _, given, __: spans.append(given[0][0].max() - given[0][0].min()))
+    assert read_card(trainer.run()).working_size is None
+    assert (spans[0] > 1) == whole_scenes
+
+
+def test_a_restart_anneals_a_second_time(recipe_file, tmp_path):
+    settings = ("budget.steps=4", "optimizer.restart=0.5", "optimizer.restart_rate=0.1")
+    trainer, rates = trainer_for(recipe_file, tmp_path / "run", *settings), []
+    trainer.run(lambda status: rates.append(trainer.state.optimizers[0].param_groups[0]["lr"]))
+    assert rates == pytest.approx([2e-3, 1e-3, 2e-4, 1e-4])
 
 
 def test_fine_tuning_starts_from_the_bundled_model(tmp_path, pair_folder, mlkd_cli):

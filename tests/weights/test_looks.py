@@ -48,6 +48,22 @@ def test_the_distance_clears(airlight, seed):
     assert result[distance].std(1).mean() > 1.3 * hazy[distance].std(1).mean()
 
 
+MISSED = pytest.mark.xfail(strict=True, reason="known fault: general misses the haze behind some clear foregrounds")
+
+
+@pytest.mark.parametrize(
+    "scene", [0, 1, "chelsea", "coffee", pytest.param("astronaut", marks=MISSED), pytest.param("rocket", marks=MISSED)]
+)
+def test_haze_behind_a_clear_foreground_is_removed(scene):
+    clear = getattr(data, scene)() if isinstance(scene, str) else generated_scene(360, 540, scene)
+    transmission = np.exp(-np.linspace(3, -1.5, len(clear)).clip(0, 0.9))[:, None, None]
+    hazy = (clear * transmission + 215 * (1 - transmission)).round().astype(np.uint8)
+    before, after = (np.abs(image.astype(float) - clear) for image in (hazy, mlkd.dehaze(hazy)))
+    quarter = len(clear) // 4
+    assert after[: 2 * quarter].mean() < 2 / 3 * before[: 2 * quarter].mean()
+    assert after[-quarter:].mean() < 8
+
+
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("airlight", [0.65, 0.9])
 def test_a_fog_sky_stays_smooth_and_grey(airlight, seed):

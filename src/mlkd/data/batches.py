@@ -14,7 +14,7 @@ from mlkd.data.images import read_depth, read_rgb
 from mlkd.data.layouts import Sample, read_pair
 
 CACHE_PIXELS = 400_000_000  # about 1.6 GB a process; the rest of a larger set streams from disk
-SMALLEST_VIEW = 0.7  # of the short side, in crops for a model that works on a reduced copy
+SMALLEST_VIEW = 0.7  # of the short side, in crops of whole scenes
 
 
 class Batch(NamedTuple):
@@ -99,11 +99,9 @@ class Batches(Dataset[Batch]):
         random = np.random.default_rng([self._seed, 1, position])
         width, height = layers[0].size
         shortest = min(width, height)
-        side = (
-            max(1, round(shortest * random.uniform(SMALLEST_VIEW, 1)))
-            if self._whole_scenes
-            else min(self._crop, shortest)
-        )
+        side = min(self._crop, shortest)
+        if self._whole_scenes:  # never less than at the photo's own scale, since enlarging blurs
+            side = max(side, round(shortest * random.uniform(SMALLEST_VIEW, 1)))
         left, top = int(random.integers(width - side + 1)), int(random.integers(height - side + 1))
         direction = random.choice([1, -1])
         box = np.array([left, top, left + side, top + side])

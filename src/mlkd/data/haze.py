@@ -23,9 +23,9 @@ class Weather:
     """One kind of haze. Each photo draws its own values from the ranges."""
 
     share: float = 1.0  # of the photos, relative to the other kinds
-    late_share: float | None = None  # takes its place after a run's early crops
+    early_shares: tuple[float, ...] = ()  # take its place in a run's early stages, in order
     density: Range = (0.2, 2.0)  # optical depth at the farthest point; (0, 0) leaves photos clear
-    nearest: Range = (0.1, 0.6)  # optical depth at the nearest point, as a share of that
+    nearest: Range = (0.1, 0.6)  # at the nearest point, as a share of that; below 0, that share of the depth is clear
     perspective: Range = (0.0, 0.0)  # at 0 depth grows evenly up the frame; at 3 nearly all of it is in the background
     sky_distance: Range = (1.0, 1.0)  # of the sky, relative to the farthest point; at 0 the sky stays as it is
     airlight: Range = (0.7, 1.0)
@@ -55,8 +55,11 @@ class Haze:
     jpeg_share: float = 0.0
     jpeg_quality: tuple[int, int] = (70, 98)
 
-    def late(self) -> "Haze":
-        kinds = (kind if kind.late_share is None else replace(kind, share=kind.late_share) for kind in self.weather)
+    def in_early_stage(self, stage: int) -> "Haze":
+        kinds = (
+            replace(kind, share=kind.early_shares[stage]) if stage < len(kind.early_shares) else kind
+            for kind in self.weather
+        )
         return replace(self, weather=tuple(kinds))
 
 
@@ -134,9 +137,11 @@ def _layout(photo: Tensor, depth: Tensor | None, draws: Draws) -> tuple[Tensor, 
 
 def _shaped(layout: Tensor, sky: Tensor, forecast: _Forecast) -> Tensor:
     """A layout is even in nearness, as a ground plane is in the picture; true depth is the inverse of that."""
-    layout = stretched(layout)
-    distance = layout / (layout + (1 - layout) * torch.exp(forecast("perspective")))
-    distance = torch.lerp(distance, distance.new_ones(()), forecast("nearest"))
+    perspective, nearest = forecast("perspective"), forecast("nearest")
+    foreground = (-nearest).clamp(0, 0.99)
+    layout = ((stretched(layout) - foreground) / (1 - foreground)).clamp_(min=0)
+    distance = layout / (layout + (1 - layout) * torch.exp(perspective))
+    distance = torch.lerp(distance, distance.new_ones(()), nearest.clamp(min=0))
     return distance * (1 + (forecast("sky_distance") - 1) * sky.square())
 
 

@@ -58,5 +58,8 @@ def build_optimizers(network: MLKDNet, settings: Optimizer) -> list[torch.optim.
 
 def learning_rate(settings: Optimizer, progress: float) -> float:
     """Return the rate at a share of the budget: a linear warm-up under cosine annealing."""
-    ramp = min(1.0, 0.02 + progress / settings.warm_up) if settings.warm_up else 1.0
-    return settings.learning_rate * ramp * (1 + math.cos(math.pi * progress)) / 2
+    start, end, peak = 0.0, settings.restart or 1.0, settings.learning_rate
+    if settings.restart and progress >= settings.restart:
+        start, end, peak = settings.restart, 1.0, peak * settings.restart_rate
+    ramp = min(1.0, 0.02 + (progress - start) / settings.warm_up) if settings.warm_up else 1.0
+    return peak * ramp * (1 + math.cos(math.pi * (progress - start) / (end - start))) / 2

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,14 +42,31 @@ class Model:
 
 
 @dataclass(frozen=True, slots=True)
+class EarlyStage:
+    """A first part of a run, usually on smaller and so cheaper crops."""
+
+    until: float  # share of the budget
+    crop: int | None = None
+    batch: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    until: float
+    crop: int
+    batch: int
+    haze: Haze
+
+
+@dataclass(frozen=True, slots=True)
 class Data:
     folders: tuple[str, ...] = ()
     test_folders: tuple[str, ...] = ()  # only compared with the training scenes
     drop_overlap: bool = False  # leave out the scenes that they share
     crop: int = 256
-    early_crop: int | None = None  # smaller and so cheaper, for the first share of the budget
-    early_share: float = 0.0
     batch: int = 16
+    early: tuple[EarlyStage, ...] = ()
+    whole_scenes: bool = False  # as for a model with a working size, a crop shows most of a photo, reduced
     depth_encoder: str | None = None  # DINOv2-Small, by hub name or folder: estimates the depth that photos lack
     outdoor_repeats: int = 1  # times in an epoch, for a photo whose depth map has sky
     validation: float = 0.02  # share of the scenes held out
@@ -56,10 +74,9 @@ class Data:
     terms: str = ""
 
     def __post_init__(self) -> None:
-        _require(self.crop >= 8 and self.batch >= 1, "data.crop must be at least 8, and data.batch at least 1")
-        _require(self.early_crop is None or self.early_crop >= 8, "data.early_crop must be at least 8")
         _require(1 <= self.outdoor_repeats <= 100, "data.outdoor_repeats must be from 1 to 100")
-        _require(0 <= self.early_share < 1, "data.early_share must be from 0 to below 1")
+        ends = (0, *(stage.until for stage in self.early), 1)
+        _require(all(a < b for a, b in pairwise(ends)), "data.early.until must rise, from above 0 to below 1")
         _require(0 <= self.validation < 1, "data.validation must be from 0 to below 1")
 
 
@@ -81,11 +98,15 @@ class Optimizer:
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.01
     warm_up: float = 0.0  # share of the budget
+    restart: float = 0.0  # share of the budget after which warm-up and annealing begin again
+    restart_rate: float = 1.0  # relative to the first rate
     clip: float | None = None
     frozen_norm: float = 0.0  # last share of the budget in which batch norm uses its running statistics
 
     def __post_init__(self) -> None:
         _require(self.learning_rate > 0, "optimizer.learning_rate must be above 0")
+        _require(0 <= self.restart < 1, "optimizer.restart must be from 0 to below 1")
+        _require(self.restart_rate > 0, "optimizer.restart_rate must be above 0")
         _require(self.clip is None or self.clip > 0, "optimizer.clip must be above 0")
         _require(self.weight_decay >= 0, "optimizer.weight_decay must not be negative")
         _require(all(0 <= beta < 1 for beta in self.betas), "optimizer.betas must be from 0 to below 1")
@@ -120,8 +141,25 @@ class Recipe:
 
     def __post_init__(self) -> None:
         _require(self.seed >= 0, "seed must not be negative")
-        for haze in (self.haze, self.haze.late()):
-            _require(sum(kind.share for kind in haze.weather) > 0, "haze.weather needs a kind with a share above 0")
+        if self.budget.epochs:
+            _require(all(stage.batch is None for stage in self.data.early), "data.early.batch needs steps or minutes")
+        for stage in self.stages():
+            _require(stage.crop >= 8 and stage.batch >= 1, "a crop must be at least 8, and a batch at least 1")
+            shares = [kind.share for kind in stage.haze.weather]
+            _require(sum(shares) > 0 and min(shares) >= 0, "haze.weather needs a share above 0, and none below")
+
+    def stages(self) -> list[Stage]:
+        """Return the early stages, with what they leave out filled in, and then the last."""
+        early = [
+            Stage(
+                stage.until,
+                self.data.crop if stage.crop is None else stage.crop,
+                self.data.batch if stage.batch is None else stage.batch,
+                self.haze.in_early_stage(index),
+            )
+            for index, stage in enumerate(self.data.early)
+        ]
+        return [*early, Stage(1.0, self.data.crop, self.data.batch, self.haze)]
 
     def to_table(self) -> dict[str, Any]:
         """Return the recipe as TOML would hold it, less the folders, which are private to a machine."""

@@ -16,7 +16,6 @@ from mlkd.core.architecture import paper_architecture
 from mlkd.core.card import ModelCard
 from mlkd.core.errors import DehazeError
 from mlkd.data.batches import Batches
-from mlkd.data.haze import Haze
 from mlkd.data.layouts import fingerprint
 from mlkd.nn.network import MLKDNet
 from mlkd.nn.storage import load_network, save_network
@@ -27,7 +26,7 @@ from mlkd.train.machine import Machine
 from mlkd.train.monitor import Monitor
 from mlkd.train.objective import Objective
 from mlkd.train.optimizers import build_optimizers, learning_rate
-from mlkd.train.recipe import Recipe
+from mlkd.train.recipe import Recipe, Stage
 from mlkd.weights import WEIGHTS_FILE, locate, read_card
 
 VALIDATION_CROPS = 192
@@ -66,9 +65,9 @@ def _starting_point(recipe: Recipe) -> tuple[MLKDNet, ModelCard]:
             replace(shape, heads=model.heads, expand=model.expand, shuffle=model.shuffle, pool=model.pool)
         )
         working_size, sources, terms = model.working_size, data.description, data.terms
-    for key, side in (("crop", data.crop), ("early_crop", data.early_crop)):
-        if side and side % network.architecture.size_multiple:
-            raise DehazeError(f"data.{key} must be a multiple of {network.architecture.size_multiple} for this network")
+    for stage in recipe.stages():
+        if stage.crop % (multiple := network.architecture.size_multiple):
+            raise DehazeError(f"a crop must be a multiple of {multiple} for this network, not {stage.crop}")
     parameters = sum(parameter.numel() for parameter in network.parameters())
     return network, ModelCard(
         recipe.name,
@@ -86,10 +85,12 @@ class Trainer:
     """Trains a recipe into a folder, resuming from the checkpoint there if it finds one."""
 
     def __init__(self, recipe: Recipe, corpus: Corpus, folder: Path, machine: Machine, pace: Pace) -> None:
-        if recipe.data.batch % machine.processes:
-            raise DehazeError(f"data.batch = {recipe.data.batch} cannot be shared among {machine.processes} processes")
+        for stage in recipe.stages():
+            if stage.batch % machine.processes:
+                raise DehazeError(f"a batch of {stage.batch} cannot be shared among {machine.processes} processes")
         self.recipe, self.corpus, self.folder, self.machine, self.pace = recipe, corpus, folder, machine, pace
         network, self.card = _starting_point(recipe)
+        self._whole_scenes = recipe.data.whole_scenes or self.card.working_size is not None
         self.network = network.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         identity = {**recipe.to_table(), "photos": fingerprint(corpus.training)}
         self.state = RunState(self.network, build_optimizers(self.network, recipe.optimizer), identity)
@@ -193,19 +194,18 @@ class Trainer:
         return objective
 
     def _training_pairs(self) -> Iterator[tuple[Tensor, Tensor]]:
-        data, haze = self.recipe.data, self.recipe.haze
-        if data.early_share:
-            early = self._pairs(data.early_crop or data.crop, haze)
-            yield from itertools.takewhile(lambda _: self.progress() < data.early_share, early)
-        yield from self._pairs(data.crop, haze.late())
+        for stage in self.recipe.stages():
+            pairs = self._pairs(stage)
+            while self.progress() < stage.until:
+                yield next(pairs)
 
-    def _pairs(self, crop: int, haze: Haze) -> Iterator[tuple[Tensor, Tensor]]:
-        data, machine = self.recipe.data, self.machine
+    def _pairs(self, stage: Stage) -> Iterator[tuple[Tensor, Tensor]]:
+        machine = self.machine
         batches = Batches(
             self.corpus.training,
-            size=data.batch,
-            crop=crop,
-            whole_scenes=self.card.working_size is not None,
+            size=stage.batch,
+            crop=stage.crop,
+            whole_scenes=self._whole_scenes,
             seed=self.recipe.seed,
             rank=machine.rank,
             processes=machine.processes,
@@ -213,12 +213,10 @@ class Trainer:
         numbers = itertools.count(self.state.step)
         pinned = machine.device.type == "cuda"
         for batch in DataLoader(batches, None, sampler=numbers, num_workers=self.pace.workers, pin_memory=pinned):
-            yield batch.pair(haze, machine.device)
+            yield batch.pair(stage.haze, machine.device)
 
     def _validation_pairs(self) -> list[tuple[Tensor, Tensor]]:
         held_out, data = self.corpus.validation, self.recipe.data
-        batches = Batches(
-            held_out, size=data.batch, crop=data.crop, whole_scenes=self.card.working_size is not None, seed=0
-        )
+        batches = Batches(held_out, size=data.batch, crop=data.crop, whole_scenes=self._whole_scenes, seed=0)
         count = math.ceil(min(VALIDATION_CROPS, 4 * len(held_out)) / data.batch)
         return [batches[number].pair(self.recipe.haze, self.machine.device) for number in range(count)]
