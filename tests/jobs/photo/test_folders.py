@@ -11,6 +11,8 @@ import pytest
 
 from mlkd.jobs import batch
 from mlkd.jobs.photo import PhotoJob, PixelBudget
+from mlkd.runtime import cpu
+from mlkd.runtime.cpu import CpuModel
 
 NAMES = ["A.JPG", "day 2/b [1].png", "day 2/deep/霧 тумáн.tif", "c[Q=5].webp"]
 # Dies without any clean-up while the third file is a draft.
@@ -179,3 +181,16 @@ def test_the_pixel_budget_is_never_exceeded_and_admits_a_giant():
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, [40, 40, 40, 500, 40, 40]))
     assert sorted(peaks)[-2:] in ([40, 500], [80, 500])
+
+
+@pytest.mark.parametrize(("working_size", "threads"), [(32, 1), (None, 2)])
+def test_a_long_folder_runs_only_one_copy_of_a_network_at_native_size(
+    run, photo, random_model, monkeypatch, working_size, threads
+):
+    made = []
+    monkeypatch.setattr(batch, "CORES", 2)
+    monkeypatch.setattr(cpu, "CpuModel", lambda model, cores, _: made.append(cores) or CpuModel(model, cores))
+    for number in range(8):
+        photo(f"card/{number}.png")
+    assert run("card", "-o", "clear", "--model", random_model(working_size)[1], "--device", "cpu")[0] == 0
+    assert made == [threads]
