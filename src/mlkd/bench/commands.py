@@ -95,7 +95,8 @@ def video(setup: Setup) -> Iterator[Result]:
         with av.open(target, "w") as container:
             stream = container.add_stream(encoder.name, 30, dict(encoder.options))
             assert isinstance(stream, av.VideoStream)
-            stream.width, stream.height, stream.thread_type = width, height, "AUTO"
+            context = stream.codec_context
+            context.width, context.height, context.thread_type = width, height, "AUTO"
             for frame in frames:
                 frame.pict_type = av.video.frame.PictureType.NONE
                 container.mux(stream.encode(frame))
@@ -103,7 +104,7 @@ def video(setup: Setup) -> Iterator[Result]:
 
     def recode() -> None:
         with av.open(clip) as source:
-            source.streams.video[0].thread_type = "AUTO"
+            source.streams.video[0].codec_context.thread_type = "AUTO"
             encode(source.decode(video=0), setup.folder / "recoded.mp4")
 
     panorama = hazy_frame(width + 2 * count, height)

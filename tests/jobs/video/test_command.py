@@ -94,3 +94,9 @@ def test_ctrl_c_leaves_a_partial_file(make_clip, read_clip, wait_for, tmp_path):
     assert process.returncode == 130
     assert {path.name for path in tmp_path.iterdir()} == {"long.ts", "long-dehazed.partial.ts"}
     assert 0 < len(read_clip(tmp_path / "long-dehazed.partial.ts").frames) < 1000
+
+
+def test_an_option_that_ffmpeg_passes_over_is_not_echoed(make_clip):
+    done = subprocess.run([*RUN, make_clip(), "--input-option", "passphrase=s3cret"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (0, 1)
+    assert "s3cret" not in done.stderr

@@ -167,3 +167,9 @@ def test_nothing_piles_up_frame_by_frame(make_clip, run_job):
 
     run_job(make_clip(times_ms=range(0, 52000, 40)), on_frame=count, preset="ultrafast")
     assert blocks[1] - blocks[0] < 700  # less than one object a frame
+
+
+def test_a_tag_that_is_not_utf8_keeps_its_bytes(make_clip, run_job):
+    source, title = make_clip(sound=True), "Hafenö!".encode("latin-1")
+    source.write_bytes(source.read_bytes().replace(b"Harbour", title))
+    assert title in run_job(source).path.read_bytes()

@@ -2,9 +2,11 @@
 
 import ssl
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -14,12 +16,16 @@ from mlkd.media.video.addresses import Address
 from mlkd.media.video.settings import VideoSettings
 
 PIPE_BYTES = 1 << 20
+# Tags need not be UTF-8. PyAV 19 keeps their bytes unasked, and has dropped the option; it needs Python 3.11.
+KEEP_TAG_BYTES: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
 TLS_SCHEMES = ("https", "rtmps", "rtsps", "tls")
 CAUSES = {
     av.error.ExitError: "timed out",  # PyAV enforces a time limit by asking FFmpeg to exit
     av.error.InvalidDataError: "it is not a video, or its header is damaged",
     av.error.EOFError: "it ends before its first frame",
 }
+# We offer each protocol the options of all. PyAV 19 would print those left over, with any secret in their values.
+warnings.filterwarnings("ignore", "The .+ did not use these options", module=r"mlkd\.")
 
 
 @contextmanager
@@ -110,5 +116,5 @@ def open_input(address: Address, settings: VideoSettings) -> InputContainer:
             format=demuxer,
             container_options=options | dict(settings.input_options),
             timeout=timeout,
-            metadata_errors="surrogateescape",
+            **KEEP_TAG_BYTES,
         )

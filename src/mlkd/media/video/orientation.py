@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import av
+import av.filter
 import numpy as np
 
 

@@ -162,6 +162,7 @@ class Reader:
                     stamp(packet, time.monotonic() - opened_s)  # FFmpeg would assume 25 frames a second
                 elif self.live or Flags.ts_discont in traits:
                     timeline.place(packet)
+                assert packet.stream is not None
                 copied = None if packet.stream_index == self.video.index else track_of(packet.stream)
                 yield Piece(packet, self, time.monotonic(), copied, watch.before(packet))
         drain: av.Packet[Any] = av.Packet()  # an empty packet makes the decoder give up the frames it holds

@@ -37,7 +37,7 @@ class Timeline:
 
     def place(self, packet: "av.Packet[Any]") -> None:
         shift_s = self._latest_shift_s
-        if packet.dts is not None and packet.stream.type in ("video", "audio"):
+        if packet.dts is not None and packet.stream and packet.stream.type in ("video", "audio"):
             time_s = float(packet.dts * packet.time_base)
             if packet.stream_index in self._tracks:
                 shift_s = self._shift(time_s, *self._tracks[packet.stream_index])

@@ -9,6 +9,7 @@ from av.container import OutputContainer
 from av.stream import Stream
 
 from mlkd.core.errors import DehazeError
+from mlkd.media.video.opening import KEEP_TAG_BYTES
 from mlkd.media.video.reader import Reader, is_cover, track_of
 
 # These describe the old encoding, not the content.
@@ -59,9 +60,7 @@ def _holds(muxer: str, template: Stream) -> bool:
         return track_of(template)[1] in TRANSPORT_CODECS
     # Only writing a header tells for sure. RTSP has no header, but RTP's muxer knows what it carries.
     try:
-        with av.open(
-            io.BytesIO(), "w", "rtp" if muxer == "rtsp" else muxer, metadata_errors="surrogateescape"
-        ) as trial:
+        with av.open(io.BytesIO(), "w", "rtp" if muxer == "rtsp" else muxer, **KEEP_TAG_BYTES) as trial:
             if template.type == "attachment" or is_cover(template):
                 trial.add_stream("mjpeg", pix_fmt="yuvj420p")  # neither can stand alone
             add_copy(trial, template)

@@ -13,7 +13,7 @@ from mlkd.media.video.addresses import Address, muxer_for
 from mlkd.media.video.colour import BT709, RGB, Coding, has_alpha, is_rgb
 from mlkd.media.video.encoders import choose_encoder, choose_pixel_format, open_encoder
 from mlkd.media.video.fitting import Fitter
-from mlkd.media.video.opening import explained, file_url, network_options
+from mlkd.media.video.opening import KEEP_TAG_BYTES, explained, file_url, network_options
 from mlkd.media.video.orientation import Turn, display_matrix
 from mlkd.media.video.reader import Piece, Reader, Track, track_of
 from mlkd.media.video.settings import VideoSettings
@@ -69,7 +69,7 @@ class Writer:
                 "w",
                 self._muxer,
                 container_options=_muxer_options(self._muxer, target, settings, self._live),
-                metadata_errors="surrogateescape",
+                **KEEP_TAG_BYTES,
             )
             try:
                 self._add_tracks(reader, settings)
