@@ -38,7 +38,7 @@ def attributes(node):
     return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-@pytest.mark.parametrize(("precision", "least_db"), [("fp32", 42), ("fp16", 42), ("int8", 36)])
+@pytest.mark.parametrize(("precision", "least_db"), [("fp32", 48), ("fp16", 48), ("int8", 36)])
 def test_both_runtimes_and_the_dehazer_give_the_sources_picture(exports, precision, least_db):
     path, source = exports[precision], Dehazer()
     first = in_onnx_runtime(path, HAZY[None])[0]

@@ -42,15 +42,26 @@ def _resized(write: OnnxWriter, maps: str, size: str) -> str:
     return write("Resize", maps, "", "", shape, mode="linear", coordinate_transformation_mode="half_pixel")
 
 
+def _filter_share(write: OnnxWriter, longest: str, long_side: int) -> str:
+    """Return how much of the filter a frame needs. Near the working size, bilinear sampling alone blurs enough."""
+    scale = write("Div", _real(long_side), write("Cast", longest, to=TensorProto.FLOAT))
+    lacking = write("Sub", _real(1), write("Mul", scale, scale))  # as a share of the runtime filter's variance
+    return write("Clip", write("Mul", lacking, _real((OVERSAMPLING / TRIANGLE_RADIUS) ** 2)), _real(0), _real(1))
+
+
 def _reduced(write: OnnxWriter, image: str, size: str, long_side: int, multiple: int) -> str:
     """Resize to the runtime's working shape. TensorRT has no antialiasing, so oversample and then filter."""
-    unit = write("Mul", write("Max", _part(write, size, 0, 0, 1), _part(write, size, 0, 1, 2)), _whole(multiple))
+    longest = write("Max", _part(write, size, 0, 0, 1), _part(write, size, 0, 1, 2))
+    unit = write("Mul", longest, _whole(multiple))
     cells = write("Div", write("Add", write("Mul", size, _whole(long_side)), write("Div", unit, _whole(2))), unit)
-    sampled = _resized(write, image, write("Mul", write("Max", cells, _whole(1)), _whole(multiple * OVERSAMPLING)))
+    shape = write("Mul", write("Max", cells, _whole(1)), _whole(multiple))
+    sampled = _resized(write, image, write("Mul", shape, _whole(OVERSAMPLING)))
     triangle = TRIANGLE_RADIUS - np.abs(np.arange(2 * OVERSAMPLING, dtype=np.float32) - OVERSAMPLING + 0.5)
     kernel = np.tile(np.outer(triangle, triangle) / triangle.sum() ** 2, (3, 1, 1, 1))
     padded = write("Pad", sampled, _whole(*(0, 0, OVERSAMPLING // 2, OVERSAMPLING // 2) * 2), mode="edge")
-    return write("Conv", padded, kernel, group=3, strides=(OVERSAMPLING, OVERSAMPLING))
+    filtered = write("Conv", padded, kernel, group=3, strides=(OVERSAMPLING, OVERSAMPLING))
+    plain = _resized(write, image, shape)
+    return write("Add", plain, write("Mul", write("Sub", filtered, plain), _filter_share(write, longest, long_side)))
 
 
 def _padded(write: OnnxWriter, image: str, size: str, multiple: int) -> str:
