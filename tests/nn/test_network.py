@@ -62,6 +62,19 @@ def test_fast_depthwise_gradients_are_pytorchs(kernel, dilation, shape):
     torch.testing.assert_close(fast, plain, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("kernel", "dilation"), [(5, 1), (7, 3)])
+def test_depthwise_gradients_survive_mixed_precision(kernel, dilation):
+    torch.manual_seed(0)
+    layer = DepthwiseConv(6, kernel, dilation)
+    features, upstream = torch.randn(2, 3, 6, 40, 52)
+    sources = (features.requires_grad_(), layer.weight, layer.bias)
+    exact = torch.autograd.grad(layer(features), sources, upstream)
+    with torch.autocast("cpu", torch.bfloat16):
+        result = layer(features.bfloat16())
+    for rough, true in zip(torch.autograd.grad(result.float(), sources, upstream), exact, strict=True):
+        assert (rough - true).norm() < 0.02 * true.norm()
+
+
 def test_impossible_architectures_are_named():
     with pytest.raises(DehazeError, match="mlkd-t, mlkd-s"):
         build_network("mlkd-xl")

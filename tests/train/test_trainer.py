@@ -78,7 +78,9 @@ TWO_PROCESSES = """
 import os, sys
 from safetensors.torch import save_file
 from mlkd.cli.main import main
+from mlkd.train.machine import Machine
 from mlkd.train.trainer import Trainer
+Machine.has_bfloat16 = False
 run = Trainer.run
 def run_and_show(self, *arguments):
     path = run(self, *arguments)
@@ -90,7 +92,8 @@ main()
 """
 
 
-def test_two_torchrun_processes_stay_in_step_with_each_other_and_with_one(recipe_file, tmp_path):
+def test_two_torchrun_processes_stay_in_step_with_each_other_and_with_one(recipe_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(Machine, "has_bfloat16", False)  # which rounds half a batch's gradient differently
     (tmp_path / "worker.py").write_text(TWO_PROCESSES)
     settings = ["optimizer.frozen_norm=1", "optimizer.learning_rate=2e-4", "budget.steps=5"]
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]

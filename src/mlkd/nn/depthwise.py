@@ -47,10 +47,11 @@ class DepthwiseConv(nn.Conv2d):
 
     def forward(self, features: Tensor) -> Tensor:
         traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
-        if features.is_cpu and self.kernel_size[0] > 3 and not (traced or torch.is_autocast_enabled("cpu")):
+        if features.is_cpu and self.kernel_size[0] > 3 and not traced:
             # On a small map the outer taps meet only padding.
             side, dilation = self.kernel_size[0], self.dilation[0]
             idle = max(0, side // 2 - (max(features.shape[2:]) - 1) // dilation)
             weight = self.weight[:, :, idle : side - idle, idle : side - idle].contiguous()
-            return _ForwardOnlyConvolution.apply(features, weight, self.bias, dilation)
+            assert self.bias is not None
+            return _ForwardOnlyConvolution.apply(features, weight.to(features), self.bias.to(features), dilation)
         return super().forward(features)

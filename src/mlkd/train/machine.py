@@ -28,7 +28,9 @@ class Machine:
 
     @property
     def has_bfloat16(self) -> bool:
-        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cpu._is_avx512_bf16_supported()
 
     def mean(self, *values: float) -> list[float]:
         """Average over the processes, so that all of them take the same decisions."""

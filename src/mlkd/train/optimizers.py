@@ -26,7 +26,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised momentum. PyTorch's own takes no convolutions, and works in bfloat16, which CPUs emulate."""
+    """Orthogonalised momentum. PyTorch's own takes no convolutions, and needs bfloat16, which most CPUs emulate."""
 
     def __init__(self, parameters: Iterable[Tensor], learning_rate: float, weight_decay: float) -> None:
         super().__init__(parameters, {"lr": learning_rate, "weight_decay": weight_decay})

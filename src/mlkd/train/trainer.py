@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -188,6 +189,8 @@ class Trainer:
     def _objective(self) -> nn.Module:
         objective: nn.Module = Objective(self.network, self.recipe.loss, mixed_precision=self.machine.has_bfloat16)
         if self.machine.processes > 1:
+            # A false alarm: a depth-wise kernel's strides differ only along its axis of length 1.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
             objective = nn.parallel.DistributedDataParallel(objective)
         if self.pace.compile:
             objective.compile()
