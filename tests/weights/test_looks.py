@@ -1,4 +1,4 @@
-"""What the default model must and must not do to a picture, on scenes made here and on photos it never saw."""
+"""What the bundled models must and must not do to a picture, on scenes made here and on photos they never saw."""
 
 import numpy as np
 import pytest
@@ -96,3 +96,10 @@ def test_blue_haze_leaves_no_green_or_purple_cast(photo, airlight):
 @pytest.mark.parametrize("level", [0, 255])
 def test_black_and_white_frames_stay_so(level):
     assert np.abs(mlkd.dehaze(np.full((90, 160, 3), level, np.uint8)).astype(int) - level).mean() < 8
+
+
+@pytest.mark.parametrize("photo", ["astronaut", "coffee", "rocket"])
+def test_outdoor_removes_mild_grey_haze(photo):
+    clear = getattr(data, photo)()
+    hazy = veiled(clear, 0.5)
+    assert psnr(mlkd.Dehazer("outdoor")(hazy), clear) > psnr(hazy, clear) + 8
