@@ -1,4 +1,4 @@
-"""Plots quality against time for the default model and its peers, and prints the figures.
+"""Plots quality against time for the bundled models and their peers, and prints the figures.
 
 python scripts/plot_quality.py PLOT.png --real PAIRS... --synthetic PAIRS... --peers FILE.onnx...
 
@@ -16,7 +16,7 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlkd import Dehazer
+from mlkd import Dehazer, list_models
 from mlkd.data.layouts import find_samples, read_pair
 from mlkd.evaluate.dark_channel import dark_channel_prior
 from mlkd.metrics import psnr
@@ -60,7 +60,8 @@ def main() -> None:
     for option in ("--real", "--synthetic", "--peers"):
         parser.add_argument(option, type=Path, nargs="+", required=True)
     options = parser.parse_args()
-    methods: dict[str, Method] = {"mlkd": Dehazer(), "dark channel prior": dark_channel_prior}
+    methods: dict[str, Method] = {f"mlkd {card.name}": Dehazer(card.name) for card in list_models()}
+    methods["dark channel prior"] = dark_channel_prior
     methods |= {path.stem: peer(path) for path in options.peers}
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     for axes, folders in zip(figure.subplots(1, 2), (options.real, options.synthetic), strict=True):
