@@ -14,7 +14,14 @@ from mlkd.data.scenes import generated_scene
 
 CLEAR = torch.from_numpy(np.stack([generated_scene(32, 48, seed) for seed in range(4)])).permute(0, 3, 1, 2) / 255
 WILD = Weather(
-    density=(0, 9), tint=0.1, blue=(0, 0.3), patchiness=(0, 1), glow=0.2, linear_share=0.5, exposure=(0.4, 1.1)
+    density=(0, 9),
+    tint=0.1,
+    blue=(0, 0.3),
+    patchiness=(0, 1),
+    glow=0.2,
+    linear_share=0.5,
+    exposure=(0.4, 1.1),
+    contrast=(0.5, 2),
 )
 
 
@@ -40,10 +47,27 @@ def test_a_share_of_photos_is_left_clear():
     assert [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5), strict=True)].count(True) == 1
 
 
-@pytest.mark.parametrize(("stage", "left_clear"), [(0, 3), (1, 0), (2, 2)])
-def test_each_early_stage_has_its_own_shares(stage, left_clear):
-    haze = Haze((Weather(share=1, early_shares=(3, 0), density=(0, 0)), Weather(share=1))).in_early_stage(stage)
-    assert [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5), strict=True)].count(True) == left_clear
+def test_late_weather_is_left_out_of_early_stages():
+    haze = Haze((Weather(density=(0, 0)), Weather(late=True)))
+    assert torch.equal(*add_haze(CLEAR, haze.without_late_weather(), 5))
+    assert not torch.equal(*add_haze(CLEAR, haze, 5))
+
+
+def test_photos_with_sky_have_their_own_shares():
+    depth = torch.rand(4, 1, 32, 48, generator=torch.Generator().manual_seed(0))
+    depth[::2, :, :8] = 2
+    haze = Haze((Weather(share=0, sky_share=1, density=(0, 0)), Weather(share=1, sky_share=0)))
+    left_clear = [torch.equal(*pair) for pair in zip(*add_haze(CLEAR, haze, 5, depth), strict=True)]
+    assert left_clear == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("contrast", "deeper"), [(0.7, False), (1.5, True)])
+def test_contrast_moves_the_shadows_of_scene_and_target_alike_and_never_dims_them(contrast, deeper):
+    weather = Weather(density=(1, 1), airlight=(0.8, 0.8), contrast=(contrast, contrast))
+    hazy, target = add_haze(CLEAR, Haze((weather,)), 0, torch.ones(4, 1, 32, 48))
+    assert (target.quantile(0.1) < CLEAR.quantile(0.1)) == deeper
+    assert target.mean() > 0.98 * CLEAR.mean()
+    torch.testing.assert_close(hazy, 0.8 + (target - 0.8) / torch.e, atol=0.51 / 255, rtol=0)
 
 
 def test_a_negative_nearest_leaves_that_much_of_the_foreground_clear():

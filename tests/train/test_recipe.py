@@ -40,6 +40,8 @@ def test_the_recipe_on_a_card_rebuilds_the_recipe(path):
         ("data.early=[{until=0.5},{until=0.4}]", "until must rise"),
         ("data.early=[{crop=8}]", "data.early.until is missing"),
         ("haze.weather=[{share=2},{share=-1}]", "none below"),
+        ("haze.weather=[{sky_share=0}]", "needs a share above 0"),
+        ("haze.weather=[{contrast=[0,1]}]", "contrast must be above 0"),
         ("optimizer.restart=1", "from 0 to below 1"),
         ("optimizer.betas=[0.9]", "a list of 2"),
         ("optimizer.name=sgd", "one of adamw, muon"),

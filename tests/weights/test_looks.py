@@ -51,9 +51,7 @@ def test_the_distance_clears(airlight, seed):
 MISSED = pytest.mark.xfail(strict=True, reason="known fault: general misses the haze behind some clear foregrounds")
 
 
-@pytest.mark.parametrize(
-    "scene", [0, 1, "chelsea", "coffee", pytest.param("astronaut", marks=MISSED), pytest.param("rocket", marks=MISSED)]
-)
+@pytest.mark.parametrize("scene", [0, 1, "chelsea", "coffee", "astronaut", pytest.param("rocket", marks=MISSED)])
 def test_haze_behind_a_clear_foreground_is_removed(scene):
     clear = getattr(data, scene)() if isinstance(scene, str) else generated_scene(360, 540, scene)
     transmission = np.exp(-np.linspace(3, -1.5, len(clear)).clip(0, 0.9))[:, None, None]
@@ -84,9 +82,19 @@ def test_headlights_do_not_turn_fog_into_night(airlight):
     assert mlkd.dehaze(hazy)[: HORIZON - 30].mean() > 0.85 * hazy[: HORIZON - 30].mean()
 
 
-@pytest.mark.xfail(strict=True, reason="known fault: general keeps some of the green or purple in a blue haze")
-@pytest.mark.parametrize("airlight", [(0.7, 0.74, 0.9), (0.7, 0.83, 0.9)], ids=["violet", "cyan"])
-@pytest.mark.parametrize("photo", ["astronaut", "coffee"])
+TINTED = pytest.mark.xfail(strict=True, reason="known fault: general keeps some of the green or purple in a blue haze")
+VIOLET, CYAN = (0.7, 0.74, 0.9), (0.7, 0.83, 0.9)
+
+
+@pytest.mark.parametrize(
+    ("photo", "airlight"),
+    [
+        ("coffee", VIOLET),
+        pytest.param("astronaut", VIOLET, marks=TINTED),
+        pytest.param("coffee", CYAN, marks=TINTED),
+        pytest.param("astronaut", CYAN, marks=TINTED),
+    ],
+)
 def test_blue_haze_leaves_no_green_or_purple_cast(photo, airlight):
     clear = getattr(data, photo)()
     red, green, blue = mlkd.dehaze(veiled(clear, 1.0, np.array(airlight))).mean((0, 1)) - clear.mean((0, 1))

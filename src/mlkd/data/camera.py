@@ -18,6 +18,13 @@ def regrade(photo: Tensor, draws: Draws, amount: float) -> Tensor:
     return (torch.lerp(grey, photo, 1 + amount * draws.uniform(-0.3, 0.1)) * gain).clamp_(0, 1)
 
 
+def retone(photo: Tensor, exponent: Tensor) -> Tensor:
+    """Raise each photo to its exponent. One that this darkens is exposed for longer, as a camera would."""
+    toned = photo.clamp(min=1e-6).log_().mul_(exponent).exp_()
+    before, after = (image.mean((1, 2, 3), keepdim=True) for image in (photo, toned))
+    return toned.mul_((before / after).clamp(1, 2)).clamp_(max=1)
+
+
 def soften(photo: Tensor, draws: Draws, share: float) -> Tensor:
     """Blur this share of the photos by up to a pixel, in place."""
     amounts = draws.uniform()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mlkd.data.camera import record, regrade, soften
+from mlkd.data.camera import record, regrade, retone, soften
 from mlkd.data.depth import invent_depth, stretched
 from mlkd.data.draws import Draws, chosen
 
@@ -23,7 +23,8 @@ class Weather:
     """One kind of haze. Each photo draws its own values from the ranges."""
 
     share: float = 1.0  # of the photos, relative to the other kinds
-    early_shares: tuple[float, ...] = ()  # take its place in a run's early stages, in order
+    sky_share: float | None = None  # takes its place for photos that show sky
+    late: bool = False  # left out of a run's early stages
     density: Range = (0.2, 2.0)  # optical depth at the farthest point; (0, 0) leaves photos clear
     nearest: Range = (0.1, 0.6)  # at the nearest point, as a share of that; below 0, that share of the depth is clear
     perspective: Range = (0.0, 0.0)  # at 0 depth grows evenly up the frame; at 3 nearly all of it is in the background
@@ -37,8 +38,12 @@ class Weather:
     patchiness: Range = (0.0, 0.0)  # spread of the logarithm of the density
     glow: float = 0.0  # spread of the airlight's brightness across the frame
     exposure: Range = (1.0, 1.0)  # scales the scene and the airlight alike
+    contrast: Range = (1.0, 1.0)  # exponent of the clear scene's tones: above 1 deepens shadows and colours
     linear_share: float = 0.0  # of the photos mixed in linear light, not in stored values
     lamp_share: float = 0.0  # of the photos with lamps that glow in the haze
+
+    def share_when(self, outdoors: bool) -> float:
+        return self.sky_share if outdoors and self.sky_share is not None else self.share
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,22 +60,19 @@ class Haze:
     jpeg_share: float = 0.0
     jpeg_quality: tuple[int, int] = (70, 98)
 
-    def in_early_stage(self, stage: int) -> "Haze":
-        kinds = (
-            replace(kind, share=kind.early_shares[stage]) if stage < len(kind.early_shares) else kind
-            for kind in self.weather
-        )
-        return replace(self, weather=tuple(kinds))
+    def without_late_weather(self) -> "Haze":
+        return replace(self, weather=tuple(kind for kind in self.weather if not kind.late))
 
 
 class _Forecast:
     """The weather that each image of a batch has drawn."""
 
-    def __init__(self, kinds: tuple[Weather, ...], draws: Draws) -> None:
-        shares = torch.tensor([kind.share for kind in kinds], device=draws.generator.device)
+    def __init__(self, kinds: tuple[Weather, ...], outdoors: Tensor, draws: Draws) -> None:
+        table = outdoors.new_tensor([[kind.share_when(sky) for kind in kinds] for sky in (False, True)])
+        shares = table[(outdoors.flatten() == 1).long()]
         # Evenly spaced draws give every batch nearly the same mix, which steadies the gradient.
         spots = (torch.arange(draws.count, device=shares.device) + draws.uniform()[0, 0, 0]) / draws.count
-        drawn = torch.searchsorted(shares.cumsum(0)[:-1] / shares.sum(), spots, right=True)
+        drawn = (shares.cumsum(1)[:, :-1] / shares.sum(1, keepdim=True) <= spots[:, None]).sum(1)
         self._kinds = [kinds[index] for index in drawn.tolist()]
         self._draws = draws
 
@@ -179,7 +181,10 @@ def add_haze(clear: Tensor, haze: Haze, seed: int, depth: Tensor | None = None) 
     if depth is not None and haze.relative_depth:  # an estimate has no finer detail, and this is twice as fast
         depth = functional.avg_pool2d(depth.contiguous(), 2)
     layout, sky = _layout(photo, depth, draws)
-    forecast = _Forecast(haze.weather, draws)
+    forecast = _Forecast(haze.weather, _outdoors(sky), draws)
+    if any(kind.contrast != (1, 1) for kind in haze.weather):
+        clear = retone(clear, forecast("contrast"))
+        photo = functional.adaptive_avg_pool2d(clear, (rows, columns))
     distance = _shaped(layout, sky, forecast)
     if depth is not None and not haze.relative_depth:
         distance = torch.where(depth < 0, distance, layout)

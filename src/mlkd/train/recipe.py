@@ -145,8 +145,10 @@ class Recipe:
             _require(all(stage.batch is None for stage in self.data.early), "data.early.batch needs steps or minutes")
         for stage in self.stages():
             _require(stage.crop >= 8 and stage.batch >= 1, "a crop must be at least 8, and a batch at least 1")
-            shares = [kind.share for kind in stage.haze.weather]
-            _require(sum(shares) > 0 and min(shares) >= 0, "haze.weather needs a share above 0, and none below")
+            for outdoors in (False, True):
+                shares = [kind.share_when(outdoors) for kind in stage.haze.weather]
+                _require(sum(shares) > 0 and min(shares) >= 0, "haze.weather needs a share above 0, and none below")
+        _require(all(min(kind.contrast) > 0 for kind in self.haze.weather), "haze.weather.contrast must be above 0")
 
     def stages(self) -> list[Stage]:
         """Return the early stages, with what they leave out filled in, and then the last."""
@@ -155,9 +157,9 @@ class Recipe:
                 stage.until,
                 self.data.crop if stage.crop is None else stage.crop,
                 self.data.batch if stage.batch is None else stage.batch,
-                self.haze.in_early_stage(index),
+                self.haze.without_late_weather(),
             )
-            for index, stage in enumerate(self.data.early)
+            for stage in self.data.early
         ]
         return [*early, Stage(1.0, self.data.crop, self.data.batch, self.haze)]
 
