@@ -17,7 +17,8 @@ from mlkd.data.maps import blurred, level, ramp, reduced, resized, weighted_mean
 EXPOSED_VEIL = (0.05, 0.35)  # the ground's mean veil: from where exposure and colour start to change, to in full
 CRISP_VEIL = (0.005, 0.05)  # the same for local contrast
 DAYLIGHT = (0.17, 0.3)  # the hazy photo's mean: from night, which stays dark, to day
-HIGHLIGHT, PALEST_LEVEL = 0.88, 0.55  # exposure rises until the highlights or the mean reach these
+HIGHLIGHT = 0.88  # exposure rises no further once the highlights reach this
+DEEPEST_CUT = 0.15  # a photo whose darkest tones lie higher is pale by nature
 GREY_WORLD, LARGEST_BALANCE = 0.4, 0.12  # how much of what colour is left in the mean goes, and at most
 LARGEST_DETAIL = 0.1  # a stronger step is an outline, and sharpening it would draw a halo
 
@@ -25,6 +26,9 @@ LARGEST_DETAIL = 0.1  # a stronger step is an outline, and sharpening it would d
 @dataclass(frozen=True, slots=True)
 class Relight:
     brightness: Annotated[float, Within(0, 0.9)] = 0.45  # a darker ground is lifted to this mean
+    max_brightening: Annotated[float, Within(1, 100)] = 100.0  # but to at most this many times what it was as shot
+    palest: Share = 0.55  # exposure rises no further once the mean reaches this
+    deepening: Share = 0.0  # how far the darkest tones are taken down to black
     max_lift: Annotated[float, Within(1, 10)] = 2.5  # of the exposure, and again of the shadows
     neutrality: Share = 0.7  # how much of the camera's cast and of the remaining haze's tint goes
     contrast: Annotated[float, Within(0, 2)] = 0.35  # local contrast added
@@ -51,12 +55,20 @@ def _white_balance(photo: Tensor, relight: Relight) -> Tensor:
     return balance.clamp(-LARGEST_BALANCE, LARGEST_BALANCE).exp()
 
 
-def _exposure(photo: Tensor, relight: Relight) -> Tensor:
-    brightest = photo.amax(1).flatten(1)
-    highlight = brightest.topk(max(1, brightest.shape[1] // 20), sorted=False).values.mean(1).view(-1, 1, 1, 1)
-    return torch.minimum(HIGHLIGHT / (highlight + 1e-6), PALEST_LEVEL / (level(photo) + 1e-6)).clamp(
-        1, relight.max_lift
-    )
+def _top_twentieth(maps: Tensor) -> Tensor:
+    values = maps.flatten(1)
+    return values.topk(max(1, values.shape[1] // 20), sorted=False).values.mean(1).view(-1, 1, 1, 1)
+
+
+def _deepened(photo: Tensor, share: Tensor) -> Tensor:
+    """Take away this share of what flare and leftover haze add to the darkest tones."""
+    darkest = -_top_twentieth(-photo[:, :, ::2, ::2].amin(1))
+    return photo.sub_(darkest.clamp(max=DEEPEST_CUT) * share * (1 - photo)).clamp_(min=0)
+
+
+def _exposure(photo: Tensor, palest: Tensor, relight: Relight) -> Tensor:
+    highlight = _top_twentieth(photo.amax(1))
+    return torch.minimum(HIGHLIGHT / (highlight + 1e-6), palest / (level(photo) + 1e-6)).clamp(1, relight.max_lift)
 
 
 def _lift(grey: Tensor, ground: Tensor, wanted: Tensor, relight: Relight) -> Tensor:
@@ -83,13 +95,16 @@ def clear_day(scene: HazyScene, shot: Shot, relight: Relight) -> tuple[Tensor, T
     grey_cast = shot.cast.mean(1, keepdim=True)
     photo = photo.mul_(torch.lerp(shot.cast, grey_cast, neutrality)).clamp_(0, 1)
 
+    if relight.deepening:
+        photo = _deepened(photo, relight.deepening * ramp(haziness, *CRISP_VEIL))
+
     small = reduced(photo, MAP_REDUCTION)
-    exposure = _exposure(small, relight)
+    as_shot = reduced((scene.hazy * shot.cast).mean(1, keepdim=True) * shot.brightness, MAP_REDUCTION)
+    exposure = _exposure(small, (level(as_shot) * relight.max_brightening).clamp(max=relight.palest), relight)
     visible_ground = resized(ground * (1.05 - scene.remaining_veil), small)
     # Even under thin haze, the ground does not end darker than it was shot, unless it was brighter than wanted.
-    as_shot = reduced((scene.hazy * shot.cast).mean(1, keepdim=True) * shot.brightness, MAP_REDUCTION)
     wanted = weighted_mean(as_shot, visible_ground).clamp(max=relight.brightness)
-    wanted = wanted + amount * (relight.brightness - wanted)
+    wanted = torch.lerp(wanted, (wanted * relight.max_brightening).clamp(max=relight.brightness), amount)
     exposed = (small.mean(1, keepdim=True) * exposure**amount).clamp(max=1)
     tone = Tone(_lift(exposed, visible_ground, wanted, relight))
     photo = photo.mul_((exposure * _white_balance(small, relight)) ** amount).clamp_(max=1)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlkd.data.draws import constant
-from mlkd.data.maps import level, reduced, resized
+from mlkd.data.maps import blurred, level, reduced, resized
 from mlkd.data.synthesis import Lesson
 from mlkd.nn.network import MLKDNet, reconstruct
 from mlkd.train.recipe import Loss
@@ -63,6 +63,14 @@ def _twin_difference(error: Tensor, covered: Tensor, twins: int) -> Tensor:
     return (difference.abs() * (1 - resized(covered[-twins:], error).flip(3))).mean()
 
 
+def _rim_difference(error: Tensor, covered: Tensor, twins: int) -> Tensor:
+    """Return how twins differ right beside the distraction, which is its halo."""
+    difference, covered = error[-twins:].flip(3) - error[:twins], covered[-twins:].flip(3)
+    nearness = resized(blurred(reduced(covered, 4)), covered)
+    rim = nearness * (covered < 0.01)
+    return (difference.abs() * rim).sum() / (3 * rim.sum() + 1)
+
+
 class Objective(nn.Module):
     """A network with its loss, as one module that can be compiled and spread over processes."""
 
@@ -114,4 +122,6 @@ class Objective(nn.Module):
             loss = loss + weights.roughness * _slopes(field)
         if weights.twins and twins and covered is not None:
             loss = loss + weights.twins * _twin_difference(halved, covered, twins)
+        if weights.rim and twins and covered is not None:
+            loss = loss + weights.rim * _rim_difference(error, covered, twins)
         return loss

@@ -105,6 +105,7 @@ class Loss:
     roughness: Weight = 0.0
     colour: Weight = 0.0
     twins: Weight = 0.0
+    rim: Weight = 0.0
     veil: Weight = 0.0
 
     def __post_init__(self) -> None:

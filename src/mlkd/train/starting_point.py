@@ -26,6 +26,7 @@ def _described(corpus: Corpus) -> str:
 
 
 def starting_point(recipe: Recipe, corpus: Corpus, folder: Path) -> tuple[MLKDNet, ModelCard]:
+    sources, terms = recipe.data.description or _described(corpus), recipe.data.terms
     if (folder / WEIGHTS_FILE).exists():  # the model that a resumed run was tuned from may have changed since
         card = read_card(folder / WEIGHTS_FILE)
         network = load_network(folder / WEIGHTS_FILE, card)
@@ -34,13 +35,11 @@ def starting_point(recipe: Recipe, corpus: Corpus, folder: Path) -> tuple[MLKDNe
         path = locate(recipe.model.start_from)
         base = read_card(path)
         network, working_size = load_network(path, base), base.working_size
-        sources = (
-            f"{recipe.data.description or _described(corpus)} Fine-tuned from {base.name}, whose data was: {base.data}"
-        )
-        terms = f"{recipe.data.terms} For {base.name}: {base.terms}".strip()
+        if (sources, terms) != (base.data, base.terms) or not recipe.data.description:
+            sources = f"{sources} Fine-tuned from {base.name}, whose data was: {base.data}"
+            terms = f"{terms} For {base.name}: {base.terms}".strip()
     else:
         network, working_size = _untrained(recipe.model, recipe.seed), recipe.model.working_size
-        sources, terms = recipe.data.description or _described(corpus), recipe.data.terms
     return network, ModelCard(
         name=recipe.name,
         architecture=network.architecture,
