@@ -131,7 +131,7 @@ def test_every_runtime_reduces_any_shape_as_the_dehazer_does(relighting_model):
 
 
 def test_relight_is_fixed_in_a_field_of_four_channels_and_free_again_in_a_dehazer(relighting_model, tmp_path, mlkd_cli):
-    target, source = tmp_path / "m.onnx", Dehazer(relighting_model, relight=0.25)
+    target, source = tmp_path / "m.onnx", Dehazer(relighting_model, precision="fp32", relight=0.25)
     command = ("export", "-m", relighting_model, "--field", "--relight", 0.25, "--size", "203x135", "-o", target)
     assert mlkd_cli(*command)[0] == 0
     (field,) = in_onnx_runtime(target, HAZY[None])

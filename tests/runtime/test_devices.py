@@ -56,11 +56,13 @@ def test_bf16_gives_nearly_the_same_picture_or_is_refused(general):
             Dehazer(precision="bf16")
 
 
-def test_auto_takes_bf16_where_it_is_faster_and_the_field_keeps_its_precision(general):
-    native = Dehazer("outdoor", "cpu")
-    assert (native.precision, general[0].precision) == ("bf16" if has_bfloat16() else "fp32", "fp32")
-    assert psnr(native(HAZY), Dehazer("outdoor", "cpu", "fp32")(HAZY)) > 45
-    assert len(np.unique(native.estimate(HAZY).gain)) > HAZY[:, :, 0].size / 2  # bf16 has 128 values in an octave
+@pytest.mark.parametrize("model", ["general", "outdoor"])
+def test_auto_takes_bf16_where_the_cpu_has_it_and_the_field_keeps_its_precision(model):
+    dehazer = Dehazer(model, "cpu")
+    assert dehazer.precision == ("bf16" if has_bfloat16() else "fp32")
+    assert psnr(dehazer(HAZY), Dehazer(model, "cpu", "fp32")(HAZY)) > 45
+    gain = dehazer.estimate(HAZY).gain
+    assert len(np.unique(gain)) > gain.size / 2  # bf16 has 128 values in an octave
 
 
 @pytest.mark.parametrize("native", [False, True])

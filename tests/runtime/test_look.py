@@ -20,7 +20,7 @@ STRENGTHS = (1, 1.01, 1.5, 2, 4)
 
 @pytest.fixture(scope="module")
 def relighting(relighting_model):
-    return Dehazer(relighting_model)
+    return Dehazer(relighting_model, precision="fp32")
 
 
 def at_each_strength(image, gain, offset):

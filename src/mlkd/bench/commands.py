@@ -18,7 +18,7 @@ from mlkd.core.errors import DehazeError, needs_extra
 from mlkd.jobs.photo.api import dehaze_files
 
 PHOTO_SIZES = ((1733, 1155), (8000, 6000))
-FOLDERS = ((12, (6000, 4000)), (60, (6000, 4000)), (200, (640, 427)))
+FOLDERS = ((12, (6000, 4000)), (60, (6000, 4000)), (1000, (640, 427)), (200, (640, 427)))
 VIDEO_FRAMES, VIDEO_SIZE = 150, (1920, 1080)
 HDR_FRAMES, HLG_TAGS = 30, (9, 18, 9)  # BT.2020's primaries, HLG, and BT.2020's matrix
 JPEG_QUALITY = 92

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -16,8 +17,9 @@ class Plane:
     peak: float
 
 
+@cache
 def picking(letters: str) -> np.ndarray:
-    """Return the mix of channels that are plain colours, such as "bgr" or "g"."""
+    """Return the mix of channels that are plain colours, such as "bgr" or "g". Each call gives the same object."""
     return np.eye(3, dtype=np.float32)[:, ["rgb".index(letter) for letter in letters]]
 
 

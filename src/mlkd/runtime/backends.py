@@ -77,9 +77,8 @@ def _open_network(path: Path, card: ModelCard, device: str, precision: str, thre
     return cpu.CpuNetwork(naming_damage(path)(compiler), threads, native=native)
 
 
-def _best_precision(card: ModelCard, device: str) -> str:
-    # On a view bf16 saves little time, and its guide would amplify the rounding in flat fog.
-    if device == "cpu" and card.working_size is None:
+def _best_precision(device: str) -> str:
+    if device == "cpu":
         from mlkd.runtime.cpu import has_bfloat16
 
         return "bf16" if has_bfloat16() else "fp32"
@@ -98,5 +97,5 @@ def open_backend(path: Path, device: str, precision: str, threads: int) -> Backe
             "mlkd export makes files in fp32, fp16 and int8"
         )
     if precision == "auto":
-        precision = exported or _best_precision(card, device)
+        precision = exported or _best_precision(device)
     return Backend(_open_network(path, card, device, precision, threads), card, device, precision)

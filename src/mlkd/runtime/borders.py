@@ -45,8 +45,9 @@ class _Side:
         step = max(1, lines.shape[1] // PROBES)
         self._probes, self._colours, self._white = lines[:, step // 2 :: step], colours, white
         outermost = self._read(slice(1))[0]
-        self.colour = outermost.mean(0)
-        self.is_plain = bool(np.abs(outermost - self.colour).mean() <= PLAIN)
+        self.colour = outermost.sum(0) / len(outermost)  # every frame pays for these, and `mean` is slow to call
+        self._strays = np.abs(outermost - self.colour).sum() / outermost.size
+        self.is_plain = bool(self._strays <= PLAIN)
 
     def _read(self, lines: slice) -> np.ndarray:
         values = np.divide(self._probes[lines], self._white, dtype=np.float32)
@@ -64,8 +65,7 @@ class _Side:
 
     def looks_painted(self) -> bool:
         """Say whether the outermost line is black, white, or flatter than any camera's sky."""
-        extreme = self.colour.max() < 0.1 or self.colour.min() > 0.97
-        return self.is_plain and bool(extreme or self.differences(slice(1)).max() == 0)
+        return self.is_plain and bool(self._strays == 0 or self.colour.max() < 0.1 or self.colour.min() > 0.97)
 
     def border_depth(self, deepest: float) -> int:
         """Return the lines in this side's border, if it has one within that fraction of the image."""

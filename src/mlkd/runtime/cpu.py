@@ -51,7 +51,7 @@ def compile_request(model: Any, threads: int = CORES, precision: str = "fp32") -
 
 
 def _runner(request: Any) -> Run:
-    return lambda image: request.infer([image], share_inputs=True)[0]
+    return lambda image: request.infer(openvino.Tensor(image, shared_memory=True))[0]
 
 
 def graph_compiler(graph: Graph, precision: str) -> Compiler:

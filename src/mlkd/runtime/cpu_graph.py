@@ -1,5 +1,6 @@
 """A graph as an OpenVINO model."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ ops = openvino.opset13
 Constant = openvino.op.Constant  # given a bare array, an operator copies it through a list
 
 LONGEST_BY_MATRIX = 1024  # a matrix's work grows with the square of a side
+VECTOR = 16  # floats that a CPU handles at once
 WIDE = 64  # maps on which saving a pass repays a further step
 FAR_BEYOND_ANY_FIELD = 1e30
 SUBPIXEL_ORDERS = {"CRD": "depth_first", "DCR": "blocks_first"}
@@ -47,8 +49,10 @@ def _by_matrices(node: Node, features: Any) -> Any:
     shorter = ops.reshape(reduce(grouped_rows, [2]), [1, channels, height // cell, width], False)
     if node.operator == "MaxPool":
         return openvino.opset1.max_pool(shorter, [1, cell], [0, 0], [0, 0], [1, cell])
-    averaging = np.eye(width // cell, dtype=np.float32).repeat(cell, axis=1) / np.float32(cell)
-    return ops.matmul(shorter, Constant(averaging), False, True)
+    run = math.gcd(width, VECTOR * cell)  # the same small matrix serves every such run of a row
+    averaging = np.eye(run // cell, dtype=np.float32).repeat(cell, axis=1) / np.float32(cell)
+    means = ops.matmul(ops.reshape(shorter, [-1, run], False), Constant(averaging), False, True)
+    return ops.reshape(means, [1, channels, height // cell, width // cell], False)
 
 
 def _enlarging(cells: int, scale: int) -> np.ndarray:

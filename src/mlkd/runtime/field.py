@@ -8,7 +8,7 @@ import numpy as np
 from mlkd.core.cores import CORES
 from mlkd.core.errors import DehazeError
 from mlkd.core.pixels import upright, white
-from mlkd.core.planes import Plane, luma_mix
+from mlkd.core.planes import Plane, luma_mix, picking
 from mlkd.runtime.borders import Borders
 from mlkd.runtime.enlargement import apply_enlarged
 from mlkd.runtime.images import Picture, checked_pixels, colour_channels, from_pillow, to_pillow
@@ -37,7 +37,7 @@ class Field:
     def from_network(cls, maps: np.ndarray) -> "Field":
         """Convert K and B, rows × columns × channels. Their J = K·I − B + I holds where black is −1."""
         k, b = maps[:, :, :1], maps[:, :, 1:]
-        return cls(1 + k, (k + b) / -2)
+        return cls(1 + k, (k + b) * np.float32(-0.5))
 
     def scaled(self, strength: float) -> "Field":
         """Return the field that changes each pixel this many times as much."""
@@ -46,6 +46,8 @@ class Field:
 
     def mixed(self, mix: np.ndarray, black: float = 0) -> "Field":
         """Return an RGB field's equal for channels that are `rgb @ mix + black`, such as grey, BGR or chroma."""
+        if mix is picking("rgb") and not black:
+            return self
         # The gain is the same for red, green and blue, so it holds for any mix of them, about that mix's black.
         offset = np.einsum("ij,irc->jrc", mix, self.offset.transpose(2, 0, 1)).transpose(1, 2, 0)
         if black:

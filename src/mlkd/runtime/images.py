@@ -1,22 +1,24 @@
 """The kinds of image that the API takes, to and from checked arrays."""
 
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from PIL.Image import Image, fromarray
 
 from mlkd.core.errors import DehazeError
 from mlkd.core.pixels import white
 from mlkd.core.planes import Plane, luma_mix, picking
 
-Picture = TypeVar("Picture", np.ndarray, Image)
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Picture = TypeVar("Picture", np.ndarray, "Image")
 FLOAT_SLACK = 0.25  # resampling overshoots a little; [-1, 1] and [0, 255] overshoot a lot
 EXIF_ORIENTATION = 0x0112
 
 
 def checked_pixels(image: np.ndarray, peak: float | None = None) -> np.ndarray:
     """Return the array as rows × columns × channels, or say what is wrong with it."""
-    if image.dtype.name not in ("uint8", "uint16", "float32", "float64"):
+    if image.dtype.type not in (np.uint8, np.uint16, np.float32, np.float64):
         raise DehazeError(f"pixels must be uint8, uint16 or float32, not {image.dtype}")
     if image.ndim not in (2, 3) or not image.size or (image.ndim == 3 and image.shape[2] > 4):
         raise DehazeError(f"an image is height × width × channels, with 1 to 4 channels, not {image.shape}")
@@ -40,6 +42,8 @@ def as_plane(pixels: np.ndarray, bgr: bool = False) -> Plane:
 
 def from_pillow(image: Any) -> tuple[np.ndarray, int]:
     """Return a PIL image's pixels and EXIF orientation."""
+    from PIL.Image import Image  # only now, to spare the command's start-up
+
     if not isinstance(image, Image):
         raise DehazeError(f"an image is a NumPy array or a PIL image, not {type(image).__name__}")
     try:
@@ -52,8 +56,10 @@ def from_pillow(image: Any) -> tuple[np.ndarray, int]:
         raise DehazeError(f"the PIL image cannot be read: {error}") from error
 
 
-def to_pillow(pixels: np.ndarray, like: Image) -> Image:
+def to_pillow(pixels: np.ndarray, like: "Image") -> "Image":
     """Return the pixels in the mode of `like` and with its metadata. A palette cannot hold them, so it becomes RGB."""
+    from PIL.Image import fromarray
+
     result = fromarray(pixels)
     if like.mode in ("CMYK", "YCbCr", "HSV", "LAB", "RGBa", "La", "RGBX"):
         result = result.convert(like.mode)

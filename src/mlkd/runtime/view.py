@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlkd.core.planes import Plane
+from mlkd.core.planes import Plane, picking
 from mlkd.core.reduction import reduced, sampled
 from mlkd.runtime.borders import Borders, find_borders
 
@@ -20,7 +20,8 @@ class View:
 
 def _fitted(samples: np.ndarray, shape: tuple[int, int], peak: float) -> np.ndarray:
     if samples.shape[:2] == shape:
-        return np.multiply(samples, 1 / peak, dtype=np.float32)
+        by_channel = np.ascontiguousarray(samples.transpose(2, 0, 1))  # as `reduced` lays them out
+        return np.multiply(by_channel, 1 / peak, dtype=np.float32).transpose(1, 2, 0)
     return reduced(samples, shape, peak)
 
 
@@ -39,9 +40,9 @@ def _reduced_colours(samples: np.ndarray, shape: tuple[int, int], colours: int, 
 
 
 def _as_rgb(reductions: Sequence[np.ndarray], planes: Sequence[Plane]) -> np.ndarray:
-    mix = np.hstack([plane.mix for plane in planes])
-    if len(planes) == 1 and np.array_equal(mix, np.eye(3)):
+    if planes[0].mix is picking("rgb"):
         return reductions[0]
+    mix = np.hstack([plane.mix for plane in planes])
     channels = np.concatenate(
         [values.transpose(2, 0, 1) - np.float32(plane.black) for values, plane in zip(reductions, planes, strict=True)]
     )
