@@ -1,5 +1,6 @@
 """Puts a finished run into the package, with its scores on its card: python scripts/bundle.py RUN TEST_SET..."""
 
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +20,9 @@ def pairs_in(folder: Path) -> list[Sample]:
 
 
 run, *test_sets = map(Path, sys.argv[1:])
-dehazer = Dehazer(run)
+dehazer = Dehazer(run, precision="fp32")
 card, method = dehazer.card, from_callable(run.name, dehazer)
 scores = {folder.name: round(score(pairs_in(folder), [method])[0].means()["psnr"], 2) for folder in test_sets}
-target = BUNDLED / f"{card.name}.safetensors"
-save_network(load_network(dehazer.path, card), replace(card, scores=card.scores | scores), target)
+name = re.sub(r"-\d+$", "", card.name)  # the later runs of one model are numbered
+target = BUNDLED / f"{name}.safetensors"
+save_network(load_network(dehazer.path, card), replace(card, name=name, scores=card.scores | scores), target)

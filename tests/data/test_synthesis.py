@@ -36,7 +36,7 @@ WILD = Weather(
 EVERYTHING = Synthesis(
     (WILD, FOG),
     Haze(6, 3, taper=True, purify=1),
-    Camera(1, 0.5, 0.5, 0.2, 0.5, 0.02, 0.5, keep_grain=True),
+    Camera(1, 0.5, 0.5, 0.5, 0.2, 0.5, 0.02, 0.5, keep_grain=True),
     Distractions(0.5, 0.5),
     Relight(),
 )
@@ -71,7 +71,7 @@ def test_nothing_is_read_back_from_the_device():
 def test_a_clear_photo_is_its_own_target_twice_however_dim_or_tinted(keep_grain):
     dusk = Weather(density=(0, 0), exposure=(0.3, 1), sunset_share=0.5)
     camera = Camera(automatic_share=1, cast=0.2, vignette=0.5, noise=0.01, jpeg_share=1, keep_grain=keep_grain)
-    lesson = synthesise(CLEAR, None, Synthesis((dusk,), camera=camera, relight=Relight()), 0)
+    lesson = synthesise(CLEAR, None, Synthesis((dusk,), camera=camera, relight=Relight(deepening=1)), 0)
     assert lesson.veil.max() == 0
     for target in lesson.targets:
         torch.testing.assert_close(target, lesson.hazy, atol=1e-4, rtol=0)
@@ -89,6 +89,26 @@ def test_relighting_takes_most_of_a_cast_away():
     lesson = synthesise(grey, FAR, Synthesis((FOG,), camera=Camera(automatic_share=1, cast=0.2), relight=Relight()), 0)
     as_shot, relit = ((target.std(1).mean() / target.mean()) for target in lesson.targets)
     assert 0 < relit < as_shot / 2
+
+
+def test_dim_fog_is_brightened_only_as_far_as_allowed():
+    dim = Weather(density=(1, 1), airlight=(0.9, 0.9), exposure=(0.45, 0.45))
+    free, held = (synthesise(CLEAR, FAR, Synthesis((dim,), relight=Relight(max_brightening=m)), 0) for m in (100, 1.1))
+    assert held.targets[1].mean().item() == pytest.approx(1.1 * held.hazy.mean().item(), abs=0.02)
+    assert free.targets[1].mean() > 1.25 * free.hazy.mean()
+
+
+def test_deepening_takes_a_pale_photos_darkest_tones_down():
+    pale = 0.1 + 0.9 * CLEAR
+    plain, deep = (synthesise(pale, FAR, Synthesis((FOG,), relight=Relight(deepening=d)), 0) for d in (0, 1))
+    assert deep.targets[1].quantile(0.02) < plain.targets[1].quantile(0.02) - 0.05
+    assert torch.equal(deep.targets[0], plain.targets[0])
+
+
+def test_a_coloured_scene_keeps_its_colour_under_grey_haze():
+    grey = CLEAR.mean(1, keepdim=True).expand_as(CLEAR)
+    lesson = synthesise(grey, FAR, Synthesis((FOG,), camera=Camera(coloured_share=1)), 0)
+    assert lesson.targets[0].std(1).mean() > 2 * lesson.hazy.std(1).mean() > 0.01
 
 
 def test_fog_at_night_is_not_brightened():

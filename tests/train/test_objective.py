@@ -46,6 +46,28 @@ def test_twins_are_compared_outside_the_distraction():
         assert (loss(network, lesson, twins=1) > loss(network, lesson)) == differs
 
 
+def test_the_rim_is_what_twins_differ_by_right_beside_the_distraction():
+    grey, covered = torch.full((2, 3, 64, 64), 0.5), torch.zeros(2, 1, 64, 64)
+    covered[1, :, :, :8] = 1
+    network = network_giving(*[0] * 9)
+    for columns, counts in ((slice(0, 8), False), (slice(8, 12), True), (slice(40, 64), False)):
+        hazy = grey.clone()
+        hazy[1, :, :, columns] = 0.7
+        lesson = Lesson(hazy, (grey,), covered=covered, twins=1)
+        assert (loss(network, lesson, rim=1) > loss(network, lesson)) == counts
+
+
+def test_a_field_that_lifts_black_on_a_distraction_costs_though_the_mean_is_right():
+    lesson, flattening = (
+        Lesson(GREY, (GREY,), covered=torch.ones(2, 1, 16, 16)),
+        network_giving(*[-0.2, 0, 0, 0] * 2, 0),
+    )
+    assert loss(flattening, lesson) == 0
+    assert loss(flattening, lesson, black=1) == pytest.approx(0.2)
+    assert loss(flattening, lesson._replace(covered=lesson.covered * 0), black=1) == 0
+    assert loss(network_giving(*[0.2, 0, 0, 0] * 2, 0), lesson, black=1) == 0
+
+
 def test_muon_updates_filters_of_one_shape_together_as_it_would_alone():
     torch.manual_seed(0)
     gradients = [torch.randn(shape) * scale for shape in ((4, 6, 1, 1), (9, 2, 2, 2)) for scale in (1, 100)]

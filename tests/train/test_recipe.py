@@ -40,7 +40,9 @@ def test_a_budget_is_shared_among_the_stages_as_before():
 @pytest.mark.parametrize("name", bundled_recipes())
 def test_the_recipe_on_a_card_rebuilds_the_recipe(name):
     recipe = load_recipe(Path(name))
-    assert build(Recipe, recipe.to_table()) == replace(recipe, data=replace(recipe.data, folders=()))
+    start = recipe.model.start_from and Path(recipe.model.start_from).name  # a card holds no paths
+    public = replace(recipe, data=replace(recipe.data, folders=()), model=replace(recipe.model, start_from=start))
+    assert build(Recipe, recipe.to_table()) == public
 
 
 @pytest.mark.parametrize(

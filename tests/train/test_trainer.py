@@ -178,6 +178,15 @@ def test_each_stage_has_its_own_rate(recipe_file, tmp_path):
     assert rates == pytest.approx([2e-3, 1e-3, 2e-4, 1.5e-4])
 
 
+def test_a_run_that_goes_on_with_the_same_photos_names_them_once(tmp_path, pair_folder, mlkd_cli):
+    general = read_card(locate("general"))
+    same = [f"data.description={json.dumps(general.data)}", f"data.terms={json.dumps(general.terms)}", "stage.crop=32"]
+    options = ["--data", pair_folder, "-o", tmp_path / "run", "--steps", 1, *(f"--set={each}" for each in same)]
+    assert mlkd_cli("train", "fine-tune", *options)[0] == 0
+    card = read_card(locate(tmp_path / "run"))
+    assert (card.data, card.terms) == (general.data, general.terms)
+
+
 def test_fine_tuning_starts_from_the_bundled_model(tmp_path, pair_folder, mlkd_cli):
     options = ["--data", pair_folder, "-o", tmp_path / "run", "--steps", 2, "--set", "stage.crop=32"]
     assert mlkd_cli("train", "fine-tune", *options)[0] == 0

@@ -20,7 +20,7 @@ from mlkd.weights import locate, read_metadata
 
 @pytest.mark.parametrize("card", mlkd.list_models(), ids=lambda card: card.name)
 def test_a_bundled_card_is_true(card, mlkd_cli):
-    recipe, trained = load_recipe(Path(card.name)), build(Recipe, upgraded(card.recipe))
+    recipe, trained = load_recipe(Path(card.recipe["name"])), build(Recipe, upgraded(card.recipe))
     assert list(trained.weather.values()) == list(recipe.weather.values())  # format 1 had no names for them
     assert replace(trained, weather=recipe.weather).to_table() == recipe.to_table()
     assert card.steps == sum(stage.steps for stage in recipe.stage)

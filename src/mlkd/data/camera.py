@@ -14,6 +14,7 @@ from mlkd.data.maps import blurred, coordinates, level
 
 METERED_LEVEL = (0.75, 1.3)  # the hazy photo's mean over the clear one's
 METERED_GAIN = (0.45, 1.05)
+SCENE_COLOUR = 0.3  # the spread of the logarithm of each channel's gain
 CAST_SHARE, VIGNETTE_SHARE = 0.4, 0.3  # of the automatic cameras
 
 
@@ -21,6 +22,7 @@ CAST_SHARE, VIGNETTE_SHARE = 0.4, 0.3  # of the automatic cameras
 class Camera:
     regrade: Annotated[float, Within(0, 2.5)] = 0.0  # variation of the clear photo's exposure and colour
     soft_share: Share = 0.0  # of the photos slightly blurred, so that softness is not taken for haze
+    coloured_share: Share = 0.0  # of the scenes given one strong colour, so that it is not taken for the haze's
     automatic_share: Share = 0.0  # of the photos whose camera meters the haze, and so exposes for less
     cast: Annotated[float, Within(0, 0.3)] = 0.0  # spread of those cameras' error in white balance
     vignette: Annotated[float, Within(0, 0.9)] = 0.0  # the most light that they lose in a corner
@@ -43,6 +45,9 @@ def regraded(photo: Tensor, camera: Camera, draws: Draws) -> Tensor:
     if camera.soft_share:
         photo = torch.lerp(photo, blurred(photo), draws.uniform() * draws.chance(camera.soft_share))
     gain = (1 - camera.regrade * 0.4 * draws.uniform() ** 3) * (1 + camera.regrade * 0.025 * draws.normal(3))
+    if camera.coloured_share:
+        colour = torch.exp(SCENE_COLOUR * draws.normal(3) * draws.chance(camera.coloured_share))
+        gain = gain * colour / colour.amax(1, keepdim=True)
     saturation = 1 + camera.regrade * draws.uniform(-0.3, 0.1)
     return torch.lerp(photo.mean(1, keepdim=True), photo, saturation).mul_(gain).clamp_(0, 1)
 

@@ -120,6 +120,9 @@ class Objective(nn.Module):
             loss = loss + weights.colour * (halved - halved.mean(1, keepdim=True)).abs().mean()
         if weights.roughness:  # stripes and blotches
             loss = loss + weights.roughness * _slopes(field)
+        if weights.black and covered is not None:  # a cell's mean hides that the box behind white letters turns grey
+            black_lifted = torch.relu(-field[:, :1] - field[:, 1:])
+            loss = loss + weights.black * (black_lifted * covered).mean()
         if weights.twins and twins and covered is not None:
             loss = loss + weights.twins * _twin_difference(halved, covered, twins)
         if weights.rim and twins and covered is not None:

@@ -106,6 +106,7 @@ class Loss:
     colour: Weight = 0.0
     twins: Weight = 0.0
     rim: Weight = 0.0
+    black: Weight = 0.0
     veil: Weight = 0.0
 
     def __post_init__(self) -> None:
