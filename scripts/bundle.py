@@ -20,7 +20,7 @@ def pairs_in(folder: Path) -> list[Sample]:
 
 
 run, *test_sets = map(Path, sys.argv[1:])
-dehazer = Dehazer(run, precision="fp32")
+dehazer = Dehazer(run, precision="fp32", relight=0)  # as a truth is exposed
 card, method = dehazer.card, from_callable(run.name, dehazer)
 scores = {folder.name: round(score(pairs_in(folder), [method])[0].means()["psnr"], 2) for folder in test_sets}
 name = re.sub(r"-\d+$", "", card.name)  # the later runs of one model are numbered
