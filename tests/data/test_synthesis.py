@@ -36,8 +36,8 @@ WILD = Weather(
 EVERYTHING = Synthesis(
     (WILD, FOG),
     Haze(6, 3, taper=True, purify=1),
-    Camera(1, 0.5, 0.5, 0.5, 0.2, 0.5, 0.02, 0.5, keep_grain=True),
-    Distractions(0.5, 0.5),
+    Camera(1, 0.5, 0.5, 0.5, 0.2, 0.5, 0.02, 0.01, 0.5, keep_grain=True),
+    Distractions(0.5, 0.5, 0.1),
     Relight(),
 )
 
@@ -125,6 +125,21 @@ def test_a_twin_differs_only_by_its_distraction_which_no_haze_covers(seed):
     for batch in (lesson.hazy, target):
         assert ((batch[8:] - batch[:8].flip(3)) * (covered == 0)).abs().max() == 0
     assert ((lesson.hazy - target)[8:] * (covered == 1)).abs().max() < 1 / 255
+
+
+def test_a_twin_under_air_of_another_colour_has_the_same_target():
+    lesson = synthesise(CLEAR, FAR, Synthesis((FOG,), distractions=Distractions(twin_share=1, twin_tint=0.1)), 0)
+    hazy, target = (
+        ((batch[8:] - batch[:8].flip(3)) * (lesson.covered[8:] == 0)).abs() for batch in (lesson.hazy, *lesson.targets)
+    )
+    assert target.max() == 0
+    assert hazy.mean() > 0.01
+
+
+def test_mottle_changes_colour_and_not_brightness():
+    plain, mottled = (synthesise(CLEAR, FAR, Synthesis((FOG,), camera=Camera(mottle=m)), 0) for m in (0, 0.02))
+    change = (mottled.hazy - plain.hazy) * 255
+    assert change.mean(1).abs().max() < 1 < change.abs().mean()
 
 
 @pytest.mark.parametrize("quality", [40, 75, 95])

@@ -29,6 +29,13 @@ def test_each_field_has_its_own_target_and_the_last_channel_is_the_veil():
     assert loss(network, lesson._replace(veil=lesson.veil * 2), veil=1) == pytest.approx(0.6)
 
 
+def test_a_cast_costs_and_a_change_of_brightness_does_not():
+    lesson = Lesson(GREY, (GREY,))
+    darker, greener = (network_giving(*[0, *offsets] * 2, 0) for offsets in ((0.1, 0.1, 0.1), (0.1, -0.2, 0.1)))
+    assert loss(darker, lesson, cast=1) == pytest.approx(loss(darker, lesson))
+    assert loss(greener, lesson, cast=1) == pytest.approx(2 * loss(greener, lesson))
+
+
 def test_a_black_bar_may_be_driven_below_black_and_not_above():
     bars = Lesson(GREY * 0, (GREY * 0,), covered=torch.ones(2, 1, 16, 16))
     assert loss(network_giving(*[0, 0.2, 0.2, 0.2] * 2, 0), bars) == 0

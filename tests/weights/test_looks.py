@@ -50,10 +50,7 @@ def test_the_distance_clears(airlight, seed):
     assert result[distance].std(1).mean() > 1.3 * hazy[distance].std(1).mean()
 
 
-MISSED = pytest.mark.xfail(strict=True, reason="known fault: general misses the haze behind some clear foregrounds")
-
-
-@pytest.mark.parametrize("scene", [0, 1, "chelsea", "coffee", "astronaut", pytest.param("rocket", marks=MISSED)])
+@pytest.mark.parametrize("scene", [0, 1, "chelsea", "coffee", "astronaut", "rocket"])
 def test_haze_behind_a_clear_foreground_is_removed(scene):
     clear = getattr(data, scene)() if isinstance(scene, str) else generated_scene(360, 540, scene)
     transmission = np.exp(-np.linspace(3, -1.5, len(clear)).clip(0, 0.9))[:, None, None]
@@ -85,19 +82,11 @@ def test_headlights_do_not_turn_fog_into_night(airlight):
 
 
 VIOLET, CYAN = (0.7, 0.74, 0.9), (0.7, 0.83, 0.9)
+GREEN_IS_LEFT = pytest.mark.xfail(strict=True, reason="known fault: general keeps some of the green in a cyan haze")
 
 
-# Not strict: one case is within a tenth of a level of passing, which another CPU's rounding may give it.
-@pytest.mark.xfail(reason="known fault: general keeps some of the green or purple in a blue haze")
-@pytest.mark.parametrize(
-    ("photo", "airlight"),
-    [
-        ("coffee", VIOLET),
-        ("astronaut", VIOLET),
-        ("coffee", CYAN),
-        ("astronaut", CYAN),
-    ],
-)
+@pytest.mark.parametrize("airlight", [VIOLET, pytest.param(CYAN, marks=GREEN_IS_LEFT)], ids=["violet", "cyan"])
+@pytest.mark.parametrize("photo", ["coffee", "astronaut"])
 def test_blue_haze_leaves_no_green_or_purple_cast(photo, airlight):
     clear = getattr(data, photo)()
     red, green, blue = as_shot(veiled(clear, 1.0, np.array(airlight))).mean((0, 1)) - clear.mean((0, 1))

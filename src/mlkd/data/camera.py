@@ -10,11 +10,12 @@ from mlkd.data import jpeg
 from mlkd.data.draws import Draws
 from mlkd.data.lights import towards_blue
 from mlkd.data.limits import Share, Within
-from mlkd.data.maps import blurred, coordinates, level
+from mlkd.data.maps import blurred, coordinates, level, resized
 
 METERED_LEVEL = (0.75, 1.3)  # the hazy photo's mean over the clear one's
 METERED_GAIN = (0.45, 1.05)
 SCENE_COLOUR = 0.3  # the spread of the logarithm of each channel's gain
+MOTTLE_SIDES = (4, 12, 36)  # in pixels
 CAST_SHARE, VIGNETTE_SHARE = 0.4, 0.3  # of the automatic cameras
 
 
@@ -27,6 +28,7 @@ class Camera:
     cast: Annotated[float, Within(0, 0.3)] = 0.0  # spread of those cameras' error in white balance
     vignette: Annotated[float, Within(0, 0.9)] = 0.0  # the most light that they lose in a corner
     noise: Share = 0.0
+    mottle: Share = 0.0  # the strongest blotches of colour, as noise reduction and compression leave them
     jpeg_share: Share = 0.0
     jpeg_quality: Annotated[tuple[int, int], Within(1, 100)] = (70, 98)
     keep_grain: bool = False  # noise and JPEG's faults stay in the target, so that flat fog is best left at a gain of 1
@@ -62,9 +64,19 @@ def choose_shot(hazy: Tensor, clear: Tensor, camera: Camera, draws: Draws) -> Sh
     return Shot(torch.where(automatic, gain * (1 - corners), 1), cast / cast.amax(1, keepdim=True))
 
 
+def _mottling(scene: Tensor, draws: Draws) -> Tensor:
+    """Return blotches of several sizes, which change colour and not brightness."""
+    height, width = scene.shape[2:]
+    layers = [draws.normal(3, height // side + 2, width // side + 2) for side in MOTTLE_SIDES]
+    blotches = torch.stack([resized(layer, layers[0]) for layer in layers]).sum(0)
+    return resized(blotches - blotches.mean(1, keepdim=True), scene)
+
+
 def recorded(scene: Tensor, camera: Camera, draws: Draws) -> Tensor:
     """Return the scene with noise, rounded to 8 bits, and for some images compressed."""
     grain = draws.normal(1, *scene.shape[2:]) * (camera.noise * draws.uniform() ** 2)
+    if camera.mottle:
+        grain = grain + _mottling(scene, draws) * (camera.mottle * draws.uniform())
     levels = (scene + grain).clamp_(0, 1).mul_(255).round_()
     if camera.jpeg_share:
         chosen = draws.some(camera.jpeg_share)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import astuple, dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
 from mlkd.data.draws import Draws, constant
-from mlkd.data.limits import Range, Share
+from mlkd.data.limits import Range, Share, Within
 from mlkd.data.maps import coordinates, reduced, resized
 
 BOX, OVAL = (14.0, 30.0), (2.0, 3.0)
@@ -18,6 +19,7 @@ NEVER, ALWAYS, ANYWHERE, ENDLESS = (0.0, 0.0), (1.0, 1.0), (-1.0, 1.0), (9.0, 9.
 class Distractions:
     share: Share = 0.0  # of the photos
     twin_share: Share = 0.0  # of the photos that a batch holds again: mirrored, shot anew, and with a distraction
+    twin_tint: Annotated[float, Within(0, 0.3)] = 0.0  # spread of the colour of a twin's air, around its original's
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +93,7 @@ def draw_distractions(photos: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     shades = shades * (1 + draws.uniform(0.1, 0.7) * draws.clouds(size, (8, 16, 32)))
     picture = torch.where(pictured, photos * draws.uniform(0.2, 1), torch.where(shaded, shades, paint))
     strokes = resized(reduced(draws.normal(1, *size), 2), photos)
-    letters = ((strokes - 0.05) * 6).clamp_(0, 1) * (lettered & (radius < 0.85))
+    letters = ((strokes - draws.uniform(0, 0.45)) * 6).clamp_(0, 1) * (lettered & (radius < 0.85))
     ink = torch.where(paint.mean(1, keepdim=True) < 0.5, 1.0, 0.0)
     alone = lettered & letters_alone
     picture = torch.where(alone, paint, torch.lerp(picture, ink, letters))

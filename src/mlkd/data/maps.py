@@ -1,5 +1,7 @@
 """Small operations on batches of pictures and maps, all NCHW."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,8 +18,9 @@ def resized(maps: Tensor, like: Tensor) -> Tensor:
 
 
 def reduced(maps: Tensor, factor: int) -> Tensor:
-    """Return the means of squares this wide. On a CPU, adding up rows first is several times as fast."""
-    return functional.avg_pool2d(maps.unflatten(2, (-1, factor)).mean(3), (1, factor))
+    """Return the means of squares this wide. On a CPU, adding slices is several times as fast as pooling."""
+    rows = reduce(torch.add, maps.unflatten(2, (-1, factor)).unbind(3))
+    return reduce(torch.add, rows.unflatten(3, (-1, factor)).unbind(4)) / factor**2
 
 
 def blurred(maps: Tensor) -> Tensor:

@@ -1,17 +1,17 @@
 """From clear photos to what the network is taught with: weather, then a camera, then whatever is in front of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mlkd.data.camera import Camera, choose_shot, recorded, regraded
+from mlkd.data.camera import Camera, Shot, choose_shot, recorded, regraded
 from mlkd.data.depth import Depth
 from mlkd.data.distractions import Distractions, draw_distractions
 from mlkd.data.draws import Draws
-from mlkd.data.haze import Haze, add_haze
-from mlkd.data.maps import level
+from mlkd.data.haze import Haze, HazyScene, add_haze
+from mlkd.data.maps import level, resized
 from mlkd.data.relight import Relight, Tone, clear_day
 from mlkd.data.weather import Weather
 
@@ -36,7 +36,19 @@ class Lesson(NamedTuple):
 
 
 def _with_twins(batch: Tensor, count: int) -> Tensor:
-    return torch.cat([batch, batch[:count].flip(3)]) if count else batch
+    return torch.cat([batch, batch[:count].flip(3)])
+
+
+def _twinned(scene: HazyScene, count: int, tint: float, draws: Draws) -> HazyScene:
+    """Add mirrored copies of the first `count` images, under air of another colour."""
+    scene = HazyScene(*(_with_twins(getattr(scene, field.name), count) for field in fields(scene)))
+    if tint:
+        airlight = scene.airlight[-count:]
+        shift = (airlight * (1 + tint * draws.for_batch_of(count).normal(3))).clamp_(0, 1) - airlight
+        airlight.add_(shift)
+        for picture, veil in ((scene.hazy, scene.veil), (scene.target, scene.remaining_veil)):
+            picture[-count:].add_(resized(veil[-count:] * resized(shift, veil), picture)).clamp_(0, 1)
+    return scene
 
 
 def _distract(lesson: Lesson, photos: Tensor, tone: Tone | None, count: int, draws: Draws) -> Lesson:
@@ -46,37 +58,32 @@ def _distract(lesson: Lesson, photos: Tensor, tone: Tone | None, count: int, dra
     lesson.targets[0][-count:].lerp_(picture, opacity)
     if tone:
         lesson.targets[1][-count:].lerp_(Tone(tone.lift[-count:])(picture), opacity)
-    covered = torch.zeros_like(lesson.hazy[:, :1]) if lesson.covered is None else lesson.covered
-    covered[-count:].lerp_(opacity.new_ones(()), opacity)
+    covered = torch.zeros_like(lesson.hazy[:, :1])
+    covered[-count:] = opacity
     return lesson._replace(covered=covered)
 
 
 def synthesise(clear: Tensor, depth: Depth | None, synthesis: Synthesis, seed: int) -> Lesson:
     """Make a lesson of NCHW photos in [0, 1], on their device."""
-    draws, camera = Draws.seeded(seed, clear), synthesis.camera
+    draws, camera, distractions = Draws.seeded(seed, clear), synthesis.camera, synthesis.distractions
     clear = regraded(clear.contiguous(), camera, draws)
     scene = add_haze(clear, depth, synthesis.weathers, synthesis.haze, draws)
     shot = choose_shot(scene.hazy, scene.target, camera, draws)
+    if twins := round(distractions.twin_share * len(clear)):
+        scene = _twinned(scene, twins, distractions.twin_tint, draws)
+        shot = Shot(_with_twins(shot.brightness, twins), _with_twins(shot.cast, twins))
+
     factors = shot.brightness * shot.cast
-    lesson, tone = Lesson(scene.hazy * factors, (scene.target * factors,), scene.veil), None
+    lesson, tone = Lesson(scene.hazy * factors, (scene.target * factors,), scene.veil, twins=twins), None
     if synthesis.relight:
         relit, tone = clear_day(scene, shot, synthesis.relight)
         lesson = lesson._replace(targets=(*lesson.targets, relit))
-
-    if count := round(synthesis.distractions.share * len(clear)):
+    # A twin's original stays uncovered, so that the two can be compared.
+    if count := min(twins + round(distractions.share * len(clear)), len(clear)):
         lesson = _distract(lesson, clear, tone, count, draws)
-    if twins := round(synthesis.distractions.twin_share * len(clear)):
-        lesson = Lesson(
-            _with_twins(lesson.hazy, twins),
-            tuple(_with_twins(target, twins) for target in lesson.targets),
-            _with_twins(scene.veil, twins),
-            None if lesson.covered is None else _with_twins(lesson.covered, twins),
-            twins,
-        )
-        lesson = _distract(lesson, clear, tone and Tone(_with_twins(tone.lift, twins)), twins, draws)
 
     hazy = recorded(lesson.hazy, camera, draws.for_batch_of(len(lesson.hazy)))
     grain = hazy - lesson.hazy
     if not camera.keep_grain:  # a photo without haze is still its own target
-        grain *= _with_twins(level(scene.veil), twins) == 0
+        grain *= level(scene.veil) == 0
     return lesson._replace(hazy=hazy, targets=tuple(target.add_(grain).clamp_(0, 1) for target in lesson.targets))

@@ -118,6 +118,9 @@ class Objective(nn.Module):
             loss = loss + weights.detail * _slopes(halved)
         if weights.colour:  # a cast shows more than the same error in brightness
             loss = loss + weights.colour * (halved - halved.mean(1, keepdim=True)).abs().mean()
+        if weights.cast:  # and one over the whole picture more than any other
+            overall = halved.mean((2, 3))
+            loss = loss + weights.cast * (overall - overall.mean(1, keepdim=True)).abs().mean()
         if weights.roughness:  # stripes and blotches
             loss = loss + weights.roughness * _slopes(field)
         if weights.black and covered is not None:  # a cell's mean hides that the box behind white letters turns grey

@@ -104,6 +104,7 @@ class Loss:
     detail: Weight = 0.0
     roughness: Weight = 0.0
     colour: Weight = 0.0
+    cast: Weight = 0.0
     twins: Weight = 0.0
     rim: Weight = 0.0
     black: Weight = 0.0
