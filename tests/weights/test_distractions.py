@@ -82,9 +82,7 @@ def test_a_dark_block_crossing_a_still_scene_does_not_pump_it(hazy):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_a_panorama_looks_as_its_parts(hazy, axis, request):
-    if request.node.callspec.id == "coffee-0":  # not strict: it misses by less than another CPU's rounding may move it
-        request.applymarker(pytest.mark.xfail(reason="known fault: a very tall panorama can differ from its parts"))
+def test_a_panorama_looks_as_its_parts(hazy, axis):
     parts = np.split(mlkd.dehaze(np.concatenate([hazy, np.flip(hazy, axis)] * 3, axis)), 6, axis)
     plain = mlkd.dehaze(hazy)
     assert difference(parts[2], plain) < difference(plain, hazy) / 4
