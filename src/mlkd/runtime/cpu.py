@@ -32,7 +32,8 @@ Compiler = Callable[[Shape, int], Run]  # for an input's shape and a number of t
 
 
 def has_bfloat16() -> bool:
-    return "BF16" in CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    """Go by OpenVINO's own default. Its list of capabilities also names CPUs that only convert the format."""
+    return CORE.get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
 
 
 @cache
